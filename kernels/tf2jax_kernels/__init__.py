@@ -1,0 +1,1 @@
+"""Tuned array routines that know nothing of graphs."""

@@ -1,0 +1,22 @@
+"""Lets one routine run on NumPy or JAX, whichever its arguments are."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+# The two libraries share an interface but no base type, so a checker cannot follow either.
+type Array = Any
+
+
+def namespace(*arrays: Array) -> Any:
+    """`jax.numpy` if any argument is a JAX array or tracer, otherwise `numpy`."""
+    for array in arrays:
+        if type(array) is not np.ndarray and isinstance(array, jax.Array):
+            return jnp
+    return np
+
+
+def is_traced(*arrays: Array) -> bool:
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)

@@ -1,0 +1,1 @@
+"""Messages that match TensorFlow's in wire and text format."""

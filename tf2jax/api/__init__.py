@@ -1,0 +1,1 @@
+"""What users hold: loaded models and the graph builder."""

@@ -1,0 +1,1 @@
+"""Lowers graphs to programs, rewrites them and cuts them into XLA regions."""

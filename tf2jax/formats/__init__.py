@@ -1,0 +1,1 @@
+"""Bytes to values: tensors, graph files, SavedModels and checkpoints."""

@@ -1,0 +1,1 @@
+"""The in-memory graph, its function library and the OpDef registry."""

@@ -1,0 +1,1 @@
+"""Sessions, eager execution, devices and the executable cache."""
