@@ -1,0 +1,1 @@
+"""One rule per op, one module per family; `registry` imports them all on first use."""

@@ -1,0 +1,85 @@
+"""Errors that depend on values, raised alike on NumPy and from compiled code."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from tf2jax.errors import Error, InvalidArgumentError
+from tf2jax.ops.signature import Tensor
+from tf2jax_kernels.arrays import is_traced, namespace
+
+
+class NeedsValues(Exception):
+    """Raised by a rule that cannot be traced with what it was given.
+
+    The runtime then computes the node's `Known` inputs first and, failing that, runs the node on
+    the host.
+    """
+
+
+@dataclass
+class Checks:
+    """The conditions met while tracing, which the compiled code must report."""
+
+    conditions: list[Tensor] = field(default_factory=list)
+
+    def passed(self) -> Tensor:
+        return namespace(*self.conditions).asarray(self.conditions, bool).all()
+
+
+_current: ContextVar[Checks | None] = ContextVar("checks", default=None)
+
+
+@contextlib.contextmanager
+def collecting_checks() -> Iterator[Checks]:
+    checks = Checks()
+    token = _current.set(checks)
+    try:
+        yield checks
+    finally:
+        _current.reset(token)
+
+
+def require(
+    condition: Tensor,
+    message: str | Callable[[], str],
+    error: type[Error] = InvalidArgumentError,
+) -> None:
+    """Raises `error` unless every element of `condition` holds.
+
+    Compiled code only reports that some check failed. The runtime then replays the region on
+    concrete values, so a callable `message` is free to read them.
+    """
+    if not is_traced(condition):
+        if not np.all(np.asarray(condition)):
+            raise error(message if isinstance(message, str) else message())
+    elif (checks := _current.get()) is not None:
+        checks.conditions.append(jax.numpy.all(condition))
+
+
+def check_axis(axis: int, rank: int) -> int:
+    """The axis counted from the front."""
+    if not -rank <= axis < rank:
+        raise InvalidArgumentError(f"axis {axis} is out of range for a tensor of rank {rank}")
+    return axis % rank
+
+
+def check_rank(value: Tensor, rank: int, name: str, *, at_least: bool = False) -> None:
+    if value.ndim < rank or (value.ndim > rank and not at_least):
+        raise InvalidArgumentError(
+            f"{name} must have rank {rank}{' or more' * at_least}, "
+            f"but has shape {list(value.shape)}"
+        )
+
+
+def check_indices(indices: Tensor, size: int, name: str = "index") -> None:
+    """Requires 0 <= indices < size, which JAX would clamp and NumPy would wrap."""
+    if size <= np.iinfo(indices.dtype).max:
+        valid = (indices >= 0) & (indices < size)
+    else:
+        valid = indices >= 0
+    require(valid, lambda: f"{name} {np.asarray(indices)[~valid][0]} is not in [0, {size})")
