@@ -80,6 +80,12 @@ class ResourceStore:
             raise InvalidArgumentError(f"{name!r} already names another kind of resource")
         return resource
 
+    def discard(self, resource: object) -> None:
+        with self._lookup_lock:
+            self._resources = {
+                key: other for key, other in self._resources.items() if other is not resource
+            }
+
     def clear(self) -> None:
         with self._lookup_lock:
             self._resources.clear()
