@@ -1,0 +1,100 @@
+"""Comparisons, selection, and logical and bitwise ops."""
+
+import operator
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.arithmetic import check_same_shape
+from tf2jax.ops.registry import rule
+from tf2jax.ops.signature import Tensor
+from tf2jax_kernels.arrays import namespace
+
+_OPERATORS = {
+    "BitwiseAnd": operator.and_,
+    "BitwiseOr": operator.or_,
+    "BitwiseXor": operator.xor,
+    "Greater": operator.gt,
+    "GreaterEqual": operator.ge,
+    "Less": operator.lt,
+    "LessEqual": operator.le,
+    "LogicalAnd": operator.and_,
+    "LogicalOr": operator.or_,
+}
+
+
+def _as_rule(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    def apply(x: Tensor, y: Tensor) -> Tensor:
+        return function(x, y)
+
+    return apply
+
+
+for _op_type, _function in _OPERATORS.items():
+    rule(_op_type)(_as_rule(_function))
+
+
+@rule("Equal")
+def equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
+    return x == y if incompatible_shape_error or _broadcastable(x, y) else np.False_
+
+
+@rule("NotEqual")
+def not_equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
+    return x != y if incompatible_shape_error or _broadcastable(x, y) else np.True_
+
+
+def _broadcastable(x: Tensor, y: Tensor) -> bool:
+    return all(a == b or 1 in (a, b) for a, b in zip(x.shape[::-1], y.shape[::-1], strict=False))
+
+
+@rule("ApproximateEqual")
+def approximate_equal(x: Tensor, y: Tensor, *, tolerance: float) -> Tensor:
+    check_same_shape(x, y)
+    return abs(x - y) <= tolerance
+
+
+@rule("LogicalNot", "Invert")
+def invert(x: Tensor) -> Tensor:
+    return ~x
+
+
+@rule("LeftShift")
+def left_shift(x: Tensor, y: Tensor) -> Tensor:
+    return x << _shift_count(y)
+
+
+@rule("RightShift")
+def right_shift(x: Tensor, y: Tensor) -> Tensor:
+    return x >> _shift_count(y)
+
+
+def _shift_count(y: Tensor) -> Tensor:
+    return namespace(y).clip(y, 0, 8 * y.dtype.itemsize - 1)
+
+
+@rule("PopulationCount")
+def population_count(x: Tensor) -> Tensor:
+    if namespace(x) is np:
+        # NumPy counts the bits of a signed number's magnitude.
+        return np.bitwise_count(x.view(f"u{x.dtype.itemsize}"))
+    return jax.lax.population_count(x)
+
+
+@rule("SelectV2")
+def select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return namespace(condition, x, y).where(condition, x, y)
+
+
+@rule("Select")
+def select_rows(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The condition is a scalar, one flag per row, or one per element."""
+    check_same_shape(x, y)
+    if condition.shape not in ((), x.shape[:1], x.shape):
+        raise InvalidArgumentError(
+            f"a condition of shape {list(condition.shape)} matches neither the values' shape "
+            f"{list(x.shape)} nor their first axis; SelectV2 broadcasts"
+        )
+    return select(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
