@@ -1,3 +1,4 @@
+from .api.graph import Graph as Graph
 from .dtypes import DType as DType
 from .dtypes import as_dtype as as_dtype
 from .dtypes import bfloat16 as bfloat16
@@ -51,3 +52,9 @@ from .errors import UnauthenticatedError as UnauthenticatedError
 from .errors import UnavailableError as UnavailableError
 from .errors import UnimplementedError as UnimplementedError
 from .errors import UnknownError as UnknownError
+from .formats.attr_values import FunctionRef as FunctionRef
+from .formats.attr_values import Shape as Shape
+from .graph.function import Function as Function
+from .graph.op_def import OpDef as OpDef
+from .graph.operation import Operation as Operation
+from .graph.operation import Output as Output

@@ -1,0 +1,83 @@
+"""Turns NodeDefs into operations: what GraphDefs and FunctionDefs have in common."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from tf2jax.errors import Error, InvalidArgumentError
+from tf2jax.formats.attr_values import Attrs
+from tf2jax.graph.node_attrs import NodeAttrs
+from tf2jax.graph.operation import Operation
+from tf2jax_protos import graph_pb2
+
+if TYPE_CHECKING:
+    from tf2jax.graph.graph import Graph
+
+
+def load_nodes(
+    graph: "Graph", nodes: Iterable[graph_pb2.NodeDef], bindings: Attrs | None = None
+) -> dict[str, tuple[Operation, list[str]]]:
+    """Each node by name, with its input strings. They are not yet linked or in `graph`."""
+    loaded: dict[str, tuple[Operation, list[str]]] = {}
+    for node in nodes:
+        name, op_type = node.name, node.op
+        if name in loaded:
+            loaded[name][0].mark_defective(InvalidArgumentError("two nodes have this name"))
+            continue
+        op_def = fault = None
+        try:
+            op_def = graph.library.find_op_def(op_type)
+        except Error as error:
+            fault = error
+        attrs = NodeAttrs(op_def, {}, node.attr, bindings)
+        operation = Operation(graph, name, op_type, op_def, attrs, node.device)
+        operation.original = node
+        if fault:
+            operation.mark_defective(fault)
+        loaded[name] = operation, node.input[:]
+    return loaded
+
+
+def is_back_edge(source: Operation, consumer: Operation) -> bool:
+    """Whether this edge closes a TF1 loop, the one kind of cycle that a graph may have."""
+    return source.op_type in ("NextIteration", "RefNextIteration") and consumer.op_type in (
+        "Merge",
+        "RefMerge",
+    )
+
+
+def predecessors(operation: Operation) -> Iterator[Operation]:
+    """The nodes that must run before this one."""
+    for tensor in operation.inputs:
+        if not is_back_edge(tensor.operation, operation):
+            yield tensor.operation
+    yield from operation.control_inputs
+
+
+def sort_operations(operations: Iterable[Operation]) -> list[Operation]:
+    """Puts producers before consumers, and marks a node on each cycle as defective."""
+    unvisited = dict.fromkeys(operations)
+    order: list[Operation] = []
+    on_path: set[Operation] = set()
+    for root in list(unvisited):
+        if root not in unvisited:
+            continue
+        del unvisited[root]
+        on_path.add(root)
+        path = [(root, predecessors(root))]
+        while path:
+            operation, remaining = path[-1]
+            for source in remaining:
+                if source in unvisited:
+                    del unvisited[source]
+                    on_path.add(source)
+                    path.append((source, predecessors(source)))
+                    break
+                if source in on_path:
+                    operation.mark_defective(
+                        InvalidArgumentError(f"it is on a cycle through {source.name!r}")
+                    )
+            else:
+                path.pop()
+                on_path.remove(operation)
+                order.append(operation)
+    return order
