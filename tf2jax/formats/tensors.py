@@ -59,6 +59,10 @@ def decode_known_shape(proto: TensorShapeProto) -> tuple[int, ...]:
     return shape.dims
 
 
+def encode_known_shape(shape: tuple[int, ...]) -> TensorShapeProto:
+    return encode_shape(Shape(shape))
+
+
 def decode_tensor(proto: TensorProto) -> np.ndarray:
     """The proto's value, which may be read-only. Strings are an object array of bytes."""
     dtype, shape = decode_dtype(proto.dtype), decode_known_shape(proto.tensor_shape)
@@ -99,6 +103,23 @@ def decode_value_list(proto: TensorProto, dtype: DType) -> np.ndarray:
     return np.array(proto.int_val, np.int32).astype(dtype.numpy, copy=False)
 
 
+def encode_value_list(array: np.ndarray, dtype: DType) -> TensorProto:
+    """A proto with nothing but the list of values for `dtype`."""
+    proto, flat = TensorProto(), array.ravel()
+    if dtype in _VALUE_LISTS:
+        field, element = _VALUE_LISTS[dtype]
+        getattr(proto, field).extend(flat.view(element).tolist())
+    elif dtype is DType.string:
+        proto.string_val.extend(flat.tolist())
+    elif dtype in (DType.float16, DType.bfloat16):
+        proto.half_val.extend(flat.view(np.uint16).tolist())
+    elif dtype.is_floating:
+        proto.float8_val = flat.tobytes()
+    else:
+        proto.int_val.extend(flat.astype(np.int32).tolist())
+    return proto
+
+
 def _fit(values: np.ndarray, size: int) -> np.ndarray:
     """A long list is cut, a short one repeats its last value, and an empty one means zeros."""
     if len(values) >= size:
@@ -116,7 +137,7 @@ def _fit(values: np.ndarray, size: int) -> np.ndarray:
 def encode_tensor(array: Any, dtype: DType | None = None) -> TensorProto:
     array = as_array(array, dtype)
     dtype = dtype or as_dtype(array.dtype)
-    proto = TensorProto(dtype=encode_dtype(dtype), tensor_shape=encode_shape(Shape(array.shape)))
+    proto = TensorProto(dtype=encode_dtype(dtype), tensor_shape=encode_known_shape(array.shape))
     if dtype is DType.string:
         proto.string_val.extend(array.ravel().tolist())
     elif dtype.is_numeric:
