@@ -35,6 +35,15 @@ def updated(array: Tensor, index: Any, values: Tensor, how: Update = "set") -> T
     return result
 
 
+def repeat_while(goes_on: Callable[[Any], Tensor], step: Callable[[Any], Any], carry: Any) -> Any:
+    """`lax.while_loop`, or a Python loop if `carry` holds only NumPy values."""
+    if namespace(*jax.tree.leaves(carry)) is jnp:
+        return jax.lax.while_loop(goes_on, step, carry)
+    while goes_on(carry):
+        carry = step(carry)
+    return carry
+
+
 def stop_gradient(value: Tensor) -> Tensor:
     return jax.lax.stop_gradient(value) if is_traced(value) else value
 
