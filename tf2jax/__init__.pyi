@@ -58,3 +58,5 @@ from .graph.function import Function as Function
 from .graph.op_def import OpDef as OpDef
 from .graph.operation import Operation as Operation
 from .graph.operation import Output as Output
+from .compiler.pipeline import supported_ops as supported_ops
+from .runtime.session import Session as Session

@@ -64,8 +64,8 @@ class Case:
     """One op, whose string and numeric outputs are compared with TensorFlow's.
 
     `outputs` picks the ones to compare, where others are scratch space. `verify(inputs, outputs)`
-    replaces the comparison of values where several answers are right. `want` gives the outputs where
-    TensorFlow has no CPU kernel to record. `xla` records under TensorFlow's XLA bridge.
+    replaces the comparison of values where several answers are right. `want` gives the outputs
+    where TensorFlow has no CPU kernel to record. `xla` records under TensorFlow's XLA bridge.
     `gradient=False` is for a case whose gradient is ill-defined or that TensorFlow gets wrong; say
     which in a comment.
     """

@@ -16,6 +16,9 @@ from tf2jax.ops.signature import Tensor
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """The shared_name with which TensorFlow asks for a new resource at every execution."""
 
+OP_STATE = "op state"
+"""The container of the variables that rules ask for with `state=`."""
+
 
 class Variable:
     """The target of a resource handle or of a ref tensor. Arrays in it are never edited in place.
@@ -86,9 +89,10 @@ class ResourceStore:
                 key: other for key, other in self._resources.items() if other is not resource
             }
 
-    def clear(self) -> None:
+    def clear(self, container: str | None = None) -> None:
         with self._lookup_lock:
-            self._resources.clear()
+            kept = {key: item for key, item in self._resources.items() if key[0] != container}
+            self._resources = kept if container else {}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from tf2jax.formats.attr_values import Attrs
-from tf2jax.graph.op_def import OpDef
+from tf2jax.graph.op_def import ArgDef, OpDef
 from tf2jax.graph.op_registry import op_def
 from tf2jax.ops.resources import OpContext
 from tf2jax.ops.signature import Role, attr_argument, input_role
@@ -138,7 +138,7 @@ class Kernel:
         if rule.state is not None:
             self.roles.append(Role.TENSOR)
         self._output_types = [
-            None if arg.is_ref or dtype in (DType.resource, DType.variant) else dtype.numpy
+            None if _is_object(rule.op_type, arg, dtype) else dtype.numpy
             for arg in definition.outputs
             for dtype in arg.dtypes(attrs)
         ]
@@ -181,6 +181,11 @@ class Kernel:
             for value in (part if arg.is_list else [part])
         ]
         return [_cast(value, dtype) for value, dtype in zip(flat, self._output_types, strict=True)]
+
+
+def _is_object(op_type: str, arg: ArgDef, dtype: DType) -> bool:
+    is_array = op_type.startswith("TensorArray") and arg.name.startswith(("flow", "handle"))
+    return is_array or arg.is_ref or dtype in (DType.resource, DType.variant)
 
 
 def _is_jax(value: Any) -> bool:

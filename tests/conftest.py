@@ -1,0 +1,29 @@
+import pytest
+
+from tf2jax.runtime.executable import Executable
+from tf2jax.runtime.region import Region
+from tf2jax.runtime.warmth import Warmth
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def mode(request, monkeypatch):
+    """Runs a test twice: with every region on NumPy, and with every region compiled."""
+    if request.param == "numpy":
+        monkeypatch.setattr(Region, "_runner_for", lambda *args: None)
+    else:
+        monkeypatch.setattr(Warmth, "should_compile", lambda *args: True)
+    return request.param
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """A list that gains an item for each region that is traced."""
+    seen = []
+    original = Executable.__init__
+
+    def counting(self, *args):
+        original(self, *args)
+        seen.append(self)
+
+    monkeypatch.setattr(Executable, "__init__", counting)
+    return seen

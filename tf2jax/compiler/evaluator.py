@@ -1,0 +1,143 @@
+"""Runs a block, either on NumPy values or on tracers that stage it for XLA."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tf2jax.compiler.control import CONTROL
+from tf2jax.compiler.program import Block, Node, Value, closed_blocks, operands
+from tf2jax.errors import Error
+from tf2jax.ops.checks import NeedsValues
+from tf2jax.ops.rules import Runs
+from tf2jax.ops.signature import Role
+
+type Function = Callable[..., Sequence[Any]]
+
+LITERAL_BYTES = 1 << 16
+"""Results above this size are left for XLA to compute, rather than stored or embedded."""
+
+
+class Untraceable(Exception):
+    """`node`, of the outermost block, cannot be compiled as it stands."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node.describe())
+        self.node = node
+
+
+class Step(NamedTuple):
+    function: Function
+    inputs: Sequence[Value]
+    outputs: Sequence[Value]
+
+
+class Routine:
+    """Calls steps in order, over numbered slots that are freed after their last use."""
+
+    def __init__(
+        self, params: Sequence[Value], steps: Iterable[Step], outputs: Sequence[Value]
+    ) -> None:
+        slots = {value: slot for slot, value in enumerate(params)}
+
+        def locate(values: Sequence[Value]) -> list[int]:
+            return [slots.setdefault(value, len(slots)) for value in values]
+
+        self._steps: list[tuple[Function, list[int], list[int], list[int]]] = [
+            (function, locate(inputs), locate(results), []) for function, inputs, results in steps
+        ]
+        self._outputs = locate(outputs)
+        self._constants = [value.constant for value in list(slots)[len(params) :]]
+        live = set(self._outputs)
+        for _, inputs, results, freed in reversed(self._steps):
+            freed += {*inputs, *results} - live
+            live.update(inputs)
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        values = [*arguments, *self._constants]
+        for function, inputs, outputs, freed in self._steps:
+            results = function(*[values[slot] for slot in inputs])
+            for slot, result in zip(outputs, results, strict=True):
+                values[slot] = result
+            for slot in freed:
+                values[slot] = None
+        return [values[slot] for slot in self._outputs]
+
+
+def staged_routine(block: Block, concrete: Collection[Value] = ()) -> Routine:
+    """The block as a function to trace. Values in `concrete` stay in NumPy whatever their size."""
+
+    def step(node: Node) -> Step:
+        if node.blocks:
+            blocks = [staged_routine(inner, concrete) for inner in closed_blocks(node)]
+            function: Function = functools.partial(CONTROL[node.op].stage, node, blocks)
+        elif any(value in concrete for value in node.outputs):
+            function = functools.partial(_call_kernel, node)
+        else:
+            function = functools.partial(_call_without_literals, node)
+        return Step(functools.partial(_stage, node, function), operands(node), node.outputs)
+
+    return Routine(block.params, map(step, block.nodes), block.outputs)
+
+
+def host_routine(block: Block) -> Routine:
+    """The block as a function of concrete values, one node at a time."""
+    steps = (host_step(node, host_routine) for node in block.nodes)
+    return Routine(block.params, steps, block.outputs)
+
+
+def host_step(node: Node, prepare: Callable[[Block], Function]) -> Step:
+    """Runs one node from Python; `prepare` decides how its blocks run."""
+    function: Function
+    if node.blocks:
+        blocks = [prepare(inner) for inner in closed_blocks(node)]
+        function = functools.partial(CONTROL[node.op].drive, node, blocks)
+    elif node.kernel is not None and node.kernel.rule.runs is Runs.JAX:
+        function = functools.partial(_call_on_cpu, node)
+    else:
+        function = functools.partial(_call_on_numpy, node)
+    return Step(function, operands(node), node.outputs)
+
+
+def to_host(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, jax.Array) else value
+
+
+def _call_kernel(node: Node, *inputs: Any) -> list[Any]:
+    try:
+        if node.kernel is None:
+            raise node.error or AssertionError(node)
+        return node.kernel(*inputs)
+    except Error as error:
+        raise error.within(node.describe(inputs)) from error.__cause__
+
+
+def _call_on_numpy(node: Node, *inputs: Any) -> list[Any]:
+    return _call_kernel(node, *[x if type(x) is np.ndarray else to_host(x) for x in inputs])
+
+
+def _call_on_cpu(node: Node, *inputs: Any) -> list[Any]:
+    with jax.default_device(jax.devices("cpu")[0]):
+        return [to_host(output) for output in _call_on_numpy(node, *inputs)]
+
+
+def _call_without_literals(node: Node, *inputs: Any) -> list[Any]:
+    outputs = _call_kernel(node, *inputs)
+    if node.kernel and any(type(y) is np.ndarray and y.nbytes > LITERAL_BYTES for y in outputs):
+        staged = [
+            jnp.asarray(value) if role is Role.TENSOR and type(value) is np.ndarray else value
+            for role, value in zip(node.kernel.roles, inputs, strict=True)
+        ]
+        return _call_kernel(node, *staged)
+    return outputs
+
+
+def _stage(node: Node, function: Function, *inputs: Any) -> Sequence[Any]:
+    try:
+        with jax.named_scope(node.name):
+            return function(*inputs)
+    except (NeedsValues, Untraceable) as reason:
+        raise Untraceable(node) from reason

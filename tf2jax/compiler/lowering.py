@@ -1,0 +1,227 @@
+"""Turns operations into a block of nodes: inlines calls and makes control flow structured."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax.compiler.builder import Builder
+from tf2jax.compiler.evaluator import staged_routine
+from tf2jax.compiler.nodes import make_node
+from tf2jax.compiler.program import Block, Node, Value
+from tf2jax.compiler.schedule import NEXT
+from tf2jax.compiler.scope import Scope, Site
+from tf2jax.dtypes import DType
+from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
+from tf2jax.formats.attr_values import FunctionRef
+from tf2jax.graph.function import Function, FunctionLibrary
+from tf2jax.graph.graph import Operation
+from tf2jax.ops.registry import find_rule
+from tf2jax.ops.resources import ResourceStore
+from tf2jax.ops.rules import Effect
+
+type _Handler = Callable[["Lowering", Site, list[Value]], list[Value]]
+
+STRUCTURAL: dict[str, _Handler] = {}
+"""The ops that lowering itself implements, in place of a rule."""
+
+
+class Lowering:
+    """The state of lowering one run. Each method appends to the builder's current block."""
+
+    def __init__(self, block: Block, library: FunctionLibrary, resources: ResourceStore) -> None:
+        self.builder = Builder(block)
+        self.library = library
+        self._resources = resources
+        self._refs: dict[Value, DType] = {}
+        self._calls: list[str] = []
+
+    def apply(self, site: Site, inputs: list[Value]) -> list[Value]:
+        """The outputs of one op or function call."""
+        if site.defect is not None:
+            return self.fail(site, inputs, site.defect)
+        try:
+            if site.op in STRUCTURAL:
+                return STRUCTURAL[site.op](self, site, inputs)
+            if self.library.find(site.op) is not None:
+                return self.call(site, FunctionRef(site.op, site.attrs), inputs)
+            return self._apply_rule(site, inputs)
+        except Error as error:
+            return self.fail(site, inputs, error)
+
+    def fail(self, site: Site, inputs: Sequence[Value], error: Error) -> list[Value]:
+        """Outputs that raise `error` if the run turns out to need them."""
+        node = Node(site.op, site.name, list(inputs), error=error, source=site.source)
+        if site.op_def is not None and site.op_def.is_stateful and not site.output_dtypes:
+            node.effect = Effect.WRITES
+        for dtype in site.output_dtypes:
+            node.add_output(dtype)
+        return self.builder.append(node).outputs
+
+    def read(self, value: Value, name: str) -> Value:
+        """A ref's value at this point of the program; any other value as it is.
+
+        Identity and Switch pass a ref on unread, as TensorFlow's share its buffer.
+        """
+        if value not in self._refs:
+            return value
+        dtype = self._refs[value]
+        site = Site.of_op("ReadVariableOp", name, {"dtype": dtype}, [DType.resource])
+        return self._apply_rule(site, [value])[0]
+
+    def copy_kind(self, value: Value, model: Value) -> Value:
+        """Makes `value` a ref if `model` is one."""
+        if model in self._refs:
+            self._refs[value] = self._refs[model]
+        return value
+
+    def call(self, site: Site, reference: FunctionRef, inputs: Sequence[Value]) -> list[Value]:
+        body = self._function(reference).instantiate(reference.attrs)
+        if reference.name in self._calls:
+            raise UnimplementedError(f"function {reference.name!r} calls itself")
+        if len(inputs) != len(body.inputs):
+            raise InvalidArgumentError(
+                f"function {reference.name!r} takes {len(body.inputs)} inputs, not {len(inputs)}"
+            )
+        arguments = [self.read(value, site.name) for value in inputs]
+        effects = [*body.control_outputs, *filter(self._must_run, body.graph.operations)]
+        self._calls.append(reference.name)
+        try:
+            scope = Scope(self, dict(zip(body.inputs, arguments, strict=True)), f"{site.name}/")
+            return scope.lower(body.outputs, effects)
+        finally:
+            self._calls.pop()
+
+    def block(
+        self, site: Site, reference: FunctionRef, params: list[Value], inputs: Sequence[Value]
+    ) -> Block:
+        """A nested block that calls a function on `inputs`."""
+        block = Block(params)
+        with self.builder.inside(block):
+            block.outputs = self.call(site, reference, inputs)
+        return block
+
+    def control(self, site: Site, op: str, inputs: list[Value], blocks: list[Block]) -> list[Value]:
+        """A control-flow node, whose outputs are like its last block's."""
+        node = Node(op, site.name, inputs, blocks=blocks, source=site.source)
+        for value in blocks[-1].outputs:
+            node.add_output(value.dtype)
+        return list(self.builder.append(node).outputs)
+
+    def _function(self, reference: FunctionRef) -> Function:
+        function = self.library.find(reference.name)
+        if function is None:
+            raise NotFoundError(f"function {reference.name!r} is not in the library")
+        return function
+
+    def _must_run(self, operation: Operation) -> bool:
+        """TensorFlow runs a function's stateful nodes even if nothing depends on them."""
+        if operation.op_def is None or not operation.op_def.is_stateful or operation.defect:
+            return False
+        if rule := find_rule(operation.op_type):
+            return rule.effect_for(operation.attrs) is Effect.WRITES
+        return operation.op_type in STRUCTURAL or self.library.find(operation.op_type) is not None
+
+    def _apply_rule(self, site: Site, inputs: list[Value]) -> list[Value]:
+        if site.op_def is None:
+            raise UnimplementedError("TensorFlow has no such op")
+        takes = [arg for arg in site.op_def.inputs for _ in arg.dtypes(site.attrs)]
+        gives = [arg for arg in site.op_def.outputs for _ in arg.dtypes(site.attrs)]
+        is_array_op = site.op.startswith("TensorArray")
+        refs = [value for arg, value in zip(takes, inputs, strict=True) if arg.is_ref]
+        inputs = [
+            value if arg.is_ref else self.read(value, site.name)
+            for arg, value in zip(takes, inputs, strict=True)
+        ]
+        attrs = {name: self._callable(site, value) for name, value in site.attrs.items()}
+        node = make_node(site.op, site.name, inputs, attrs, site.output_dtypes, self._resources)
+        node.source = site.source
+        if node.error is not None:
+            raise node.error
+        outputs = list(node.outputs)
+        for index, (arg, output) in enumerate(zip(gives, node.outputs, strict=True)):
+            if is_array_op and arg.name.startswith("flow"):
+                # A TensorArray's content travels in its flow tensor, which leaves the handle idle.
+                output.dtype = DType.variant
+            elif is_array_op and arg.name.endswith("handle"):
+                outputs[index] = Value(DType.bool, constant=np.asarray(False))
+                output.dtype = DType.variant
+            elif arg.is_ref and refs:
+                outputs[index] = refs[0]
+                output.dtype = DType.variant
+            elif arg.is_ref:
+                self._refs[output] = output.dtype
+                output.dtype = DType.resource
+        self.builder.append(node)
+        return outputs
+
+    def _callable(self, site: Site, attr: Any) -> Any:
+        """A function attr as a traceable function; any other attr as it is."""
+        if not isinstance(attr, FunctionRef):
+            return attr
+        body = self._function(attr).instantiate(attr.attrs)
+        params = [Value(tensor.dtype or DType.variant) for tensor in body.inputs]
+        return staged_routine(self.block(site, attr, params, params))
+
+
+def _structural(*ops: str) -> Callable[[_Handler], _Handler]:
+    def register(handler: _Handler) -> _Handler:
+        STRUCTURAL.update(dict.fromkeys(ops, handler))
+        return handler
+
+    return register
+
+
+@_structural("Const", "HostConst")
+def _constant(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    tensor, dtype = site.attrs["value"], site.attrs["dtype"]
+    if tensor.dtype is not dtype:
+        raise InvalidArgumentError(f"its value is {tensor.dtype}, but its dtype is {dtype}")
+    return [Value(dtype, constant=tensor.array)]
+
+
+@_structural("Placeholder", "PlaceholderV2")
+def _unfed(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    raise InvalidArgumentError(
+        f"it needs a value; feed '{site.name}:0' a {site.attrs['dtype']} tensor "
+        f"of shape {site.attrs['shape']}"
+    )
+
+
+@_structural("Identity", "RefIdentity", "IdentityN", "PlaceholderWithDefault", "LoopCond", *NEXT)
+def _identity(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    return inputs
+
+
+@_structural("NoOp", "ControlTrigger")
+def _nothing(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    return []
+
+
+@_structural("PartitionedCall", "StatefulPartitionedCall")
+def _call(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    return lowering.call(site, site.attrs["f"], inputs)
+
+
+@_structural("If", "StatelessIf", "XlaIf", "Case", "StatelessCase")
+def _conditional(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    selector, *arguments = (lowering.read(value, site.name) for value in inputs)
+    op = "Case" if site.op.endswith("Case") else "If"
+    attrs = site.attrs
+    branches = attrs["branches"] if op == "Case" else (attrs["then_branch"], attrs["else_branch"])
+    blocks = [lowering.block(site, branch, [], arguments) for branch in branches]
+    if any(len(block.outputs) != len(site.output_dtypes) for block in blocks):
+        raise InvalidArgumentError(f"each branch must return {len(site.output_dtypes)} tensors")
+    return lowering.control(site, op, [selector], blocks)
+
+
+@_structural("While", "StatelessWhile", "XlaWhile")
+def _loop(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    initial = [lowering.read(value, site.name) for value in inputs]
+    blocks = []
+    for attr, count in ("cond", 1), ("body", len(initial)):
+        params = [Value(value.dtype) for value in initial]
+        blocks.append(lowering.block(site, site.attrs[attr], params, params))
+        if len(blocks[-1].outputs) != count:
+            raise InvalidArgumentError(f"the {attr} function must return {count} tensors")
+    return lowering.control(site, "While", initial, blocks)

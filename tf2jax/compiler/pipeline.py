@@ -1,0 +1,83 @@
+"""From a request to an optimised program."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from tf2jax.compiler.lowering import STRUCTURAL, Lowering
+from tf2jax.compiler.program import Block, Value
+from tf2jax.compiler.pruning import prune
+from tf2jax.compiler.rewrites import REWRITES
+from tf2jax.compiler.schedule import ENTER, EXIT, MERGE, SWITCH
+from tf2jax.compiler.scope import Scope, Site
+from tf2jax.compiler.simplify import Simplifier
+from tf2jax.compiler.support import check_runnable
+from tf2jax.compiler.weights import mark_weights, split_weights
+from tf2jax.dtypes import DType
+from tf2jax.graph.function import FunctionLibrary
+from tf2jax.graph.graph import Operation, Output
+from tf2jax.ops.registry import all_rules
+from tf2jax.ops.resources import ResourceStore
+from tf2jax.ops.rules import Effect
+
+
+@dataclass(frozen=True)
+class Program:
+    """`main` takes the request's inputs and then the outputs of `weights`."""
+
+    main: Block
+    weights: Block
+
+
+def supported_ops() -> list[str]:
+    """The names of the ops that execute."""
+    return sorted({*all_rules(), *STRUCTURAL, *SWITCH, *MERGE, *ENTER, *EXIT})
+
+
+def lower_graph(
+    library: FunctionLibrary,
+    feeds: Mapping[Output, DType],
+    fetches: Sequence[Output],
+    targets: Sequence[Operation],
+    resources: ResourceStore,
+    done: Collection[Operation] = (),
+) -> Block:
+    """The computation from feeds to fetches and targets; operations in `done` have already run."""
+    block = Block([Value(dtype) for dtype in feeds.values()])
+    given = dict(zip(feeds, block.params, strict=True))
+    lowering = Lowering(block, library, resources)
+    block.outputs = Scope(lowering, given, done=done).lower(fetches, targets)
+    return block
+
+
+def lower_call(
+    library: FunctionLibrary, site: Site, input_dtypes: Sequence[DType], resources: ResourceStore
+) -> Block:
+    """The computation of one op or library function."""
+    block = Block([Value(dtype) for dtype in input_dtypes])
+    lowering = Lowering(block, library, resources)
+    outputs = lowering.apply(site, list(block.params))
+    block.outputs = [lowering.read(value, site.name) for value in outputs]
+    for node in block.nodes:
+        if node.error is not None and node.name == site.name:
+            node.effect = Effect.WRITES
+    return block
+
+
+def resolve(block: Block, resources: ResourceStore) -> None:
+    """Folds and prunes the block, and raises if what is left cannot run."""
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        Simplifier(resources).simplify(block)
+    prune(block)
+    check_runnable(block)
+
+
+def optimize(block: Block, resources: ResourceStore) -> Program:
+    resolve(block, resources)
+    mark_weights(block)
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        Simplifier(resources, REWRITES).simplify(block)
+    prune(block)
+    return Program(block, split_weights(block))

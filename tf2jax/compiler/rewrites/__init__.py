@@ -1,0 +1,16 @@
+"""Algebraic rewrites, indexed by the op at the root of their pattern."""
+
+from tf2jax.compiler.rewrites import affine
+from tf2jax.compiler.simplify import Rewrite
+
+REWRITES: dict[str, list[Rewrite]] = {
+    "FusedBatchNorm": [affine.fold_batch_norm],
+    "FusedBatchNormV2": [affine.fold_batch_norm],
+    "FusedBatchNormV3": [affine.fold_batch_norm],
+    "Mul": [affine.fold_scale],
+    "RealDiv": [affine.fold_divisor],
+    "Add": [affine.merge_shifts],
+    "AddV2": [affine.merge_shifts],
+    "BiasAdd": [affine.merge_shifts],
+    "Sub": [affine.merge_shifts],
+}

@@ -1,0 +1,142 @@
+"""Folds the per-channel scales and shifts after a convolution or product into its weights.
+
+Batch normalisation reaches us fused, or spelled out as Mul, Sub and Add in any order. Every form
+ends as one linear op and one Add, and the arithmetic on weights is done ahead of time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tf2jax.compiler.program import Node, Value
+from tf2jax.compiler.simplify import Simplifier
+from tf2jax.dtypes import DType
+
+_RANKS = {"Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv3D": 5, "MatMul": 2}
+_ADDS = ("Add", "AddV2", "BiasAdd")
+
+
+class Layer(NamedTuple):
+    """`linear(x, weights) + shift`, channels last, whose parts nothing else uses."""
+
+    linear: Node
+    shift: Value | None
+
+    @property
+    def channels(self) -> int:
+        weights = self.linear.inputs[1].fixed
+        assert weights is not None
+        if self.linear.op == "DepthwiseConv2dNative":
+            return int(weights.shape[2] * weights.shape[3])
+        return int(weights.shape[0 if self.linear.attrs.get("transpose_b") else -1])
+
+    def accepts(self, value: Value) -> bool:
+        """Whether the value is fixed, finite and no more than one number per channel."""
+        array = value.fixed
+        return (
+            array is not None
+            and array.ndim <= _RANKS[self.linear.op]
+            and array.shape[-1:] in ((), (1,), (self.channels,))
+            and array.size == (array.shape[-1] if array.ndim else 1)
+            and bool(np.isfinite(array).all())
+        )
+
+
+def fold_batch_norm(graph: Simplifier, node: Node) -> list[Value] | None:
+    x, gain, offset, mean, variance = node.inputs
+    if node.attrs["is_training"] or any(map(graph.uses, node.outputs[1:])):
+        return None
+    layer = _layer(graph, x)
+    if layer is None or not _channels_last(node) or x.dtype is not gain.dtype:
+        return None
+    if not all(map(layer.accepts, node.inputs[1:])):
+        return None
+    epsilon = _constant(node.attrs["epsilon"], variance.dtype)
+    deviation = graph.add(node, "Sqrt", graph.add(node, "AddV2", variance, epsilon))
+    scale = graph.add(node, "RealDiv", gain, deviation)
+    if not layer.accepts(scale):
+        return None
+    centred = graph.add(node, "Sub", layer.shift or _constant(0, x.dtype), mean)
+    shift = graph.add(node, "AddV2", graph.add(node, "Mul", centred, scale), offset)
+    return [graph.add(node, "AddV2", _scaled_linear(graph, layer, scale), shift)]
+
+
+def fold_scale(graph: Simplifier, node: Node) -> list[Value] | None:
+    for x, scale in node.inputs, reversed(node.inputs):
+        if (layer := _layer(graph, x)) and layer.accepts(scale):
+            return [_scaled(graph, node, layer, scale)]
+    return None
+
+
+def fold_divisor(graph: Simplifier, node: Node) -> list[Value] | None:
+    x, divisor = node.inputs
+    if (layer := _layer(graph, x)) and layer.accepts(divisor):
+        scale = graph.add(node, "Reciprocal", divisor)
+        if layer.accepts(scale):
+            return [_scaled(graph, node, layer, scale)]
+    return None
+
+
+def merge_shifts(graph: Simplifier, node: Node) -> list[Value] | None:
+    orders = [node.inputs] if node.op == "Sub" else [node.inputs, node.inputs[::-1]]
+    for x, shift in orders:
+        layer = _layer(graph, x)
+        if layer and layer.accepts(shift) and _channels_last(node):
+            if layer.shift is None:
+                if node.op != "Sub":
+                    return None
+                return [graph.add(node, "AddV2", x, graph.add(node, "Neg", shift))]
+            # A scalar may be a large constant, added and taken away again in order to round.
+            if np.size(shift.fixed) == 1 and layer.channels > 1:
+                return None
+            total = graph.add(node, "Sub" if node.op == "Sub" else "AddV2", layer.shift, shift)
+            return [graph.add(node, "AddV2", layer.linear.outputs[0], total)]
+    return None
+
+
+def _layer(graph: Simplifier, value: Value) -> Layer | None:
+    node = value.node
+    if node is None or node.op not in _ADDS:
+        return _bare_layer(graph, value)
+    if graph.uses(value) != 1 or not _channels_last(node):
+        return None
+    for x, shift in node.inputs, reversed(node.inputs):
+        if (layer := _bare_layer(graph, x)) and layer.accepts(shift):
+            return Layer(layer.linear, shift)
+    return None
+
+
+def _bare_layer(graph: Simplifier, value: Value) -> Layer | None:
+    node = value.node
+    if node is None or node.op not in _RANKS or graph.uses(value) != 1:
+        return None
+    # Sixteen-bit weights would lose too much in the extra rounding.
+    if value.dtype not in (DType.float32, DType.float64) or not _channels_last(node):
+        return None
+    weights = node.inputs[1].fixed
+    return Layer(node, None) if weights is not None and weights.ndim == _RANKS[node.op] else None
+
+
+def _channels_last(node: Node) -> bool:
+    return str(node.attrs.get("data_format", "NHWC")).endswith("C")
+
+
+def _scaled(graph: Simplifier, root: Node, layer: Layer, scale: Value) -> Value:
+    result = _scaled_linear(graph, layer, scale)
+    if layer.shift is None:
+        return result
+    return graph.add(root, "AddV2", result, graph.add(root, "Mul", layer.shift, scale))
+
+
+def _scaled_linear(graph: Simplifier, layer: Layer, scale: Value) -> Value:
+    linear = layer.linear
+    x, weights = linear.inputs
+    shape: tuple[int, ...] = (-1, 1) if linear.attrs.get("transpose_b") else (-1,)
+    if linear.op == "DepthwiseConv2dNative" and np.size(scale.fixed) > 1:
+        shape = np.shape(weights.fixed)[2:]
+    scale = graph.add(linear, "Reshape", scale, _constant(shape, DType.int32))
+    return graph.add(linear, linear.op, x, graph.add(linear, "Mul", weights, scale), **linear.attrs)
+
+
+def _constant(value: object, dtype: DType) -> Value:
+    return Value(dtype, constant=np.asarray(value, dtype.numpy))

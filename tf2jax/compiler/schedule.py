@@ -1,0 +1,212 @@
+"""Chooses and orders the operations that a run needs, and finds TF1's loops and conds among them.
+
+A TF1 loop counts as one unit. Every tensor has a guard: the branches that must have been taken for
+it to be alive. A Switch adds to the guard, and a Merge keeps what its inputs' guards share.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.graph.graph import Operation, Output
+
+SWITCH = ("Switch", "RefSwitch")
+MERGE = ("Merge", "RefMerge")
+ENTER = ("Enter", "RefEnter")
+EXIT = ("Exit", "RefExit")
+NEXT = ("NextIteration", "RefNextIteration")
+
+type Guard = tuple[tuple[Output, bool], ...]
+
+
+@dataclass(eq=False)
+class Loop:
+    """A TF1 frame, reduced to the loop variables that the run needs."""
+
+    condition: Operation
+    switches: list[Operation]
+    exits: list[Operation]
+    merges: list[Operation] = field(default_factory=list)
+    enters: list[Operation] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.condition.name
+
+    @property
+    def inputs(self) -> list[Output]:
+        return [enter.inputs[0] for enter in self.enters]
+
+    @property
+    def control_inputs(self) -> list[Operation]:
+        return [control for enter in self.enters for control in enter.control_inputs]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [exit.outputs[0] for exit in self.exits]
+
+
+type Unit = Operation | Loop
+
+
+def ancestors(
+    tensors: Iterable[Output], targets: Iterable[Operation], given: Collection[Output]
+) -> dict[Operation, None]:
+    """The operations behind the tensors and targets, stopping at the `given` tensors."""
+    found: dict[Operation, None] = {}
+    stack = [*(tensor.operation for tensor in tensors if tensor not in given), *targets]
+    while stack:
+        operation = stack.pop()
+        if operation not in found:
+            found[operation] = None
+            stack += [tensor.operation for tensor in operation.inputs if tensor not in given]
+            stack += operation.control_inputs
+    return found
+
+
+def loop_ends(merge: Operation) -> tuple[Operation, Operation] | None:
+    """A loop variable's Enter and NextIteration; None for the Merge of a cond."""
+    sources = sorted(
+        (tensor.operation for tensor in merge.inputs), key=lambda op: op.op_type in NEXT
+    )
+    if len(sources) == 2 and sources[0].op_type in ENTER and sources[1].op_type in NEXT:
+        return sources[0], sources[1]
+    return None
+
+
+class Loops:
+    """The loops among some operations, found by their Exit nodes."""
+
+    def __init__(self, needed: Collection[Operation], given: Collection[Output]) -> None:
+        self._given = given
+        self._switches: dict[Operation, list[Operation]] = defaultdict(list)
+        self._exits: dict[Operation, list[Operation]] = defaultdict(list)
+        self._found: dict[Operation, Loop] = {}
+        for operation in needed:
+            if operation.op_type in SWITCH and len(operation.inputs) == 2:
+                self._switches[operation.inputs[1].operation].append(operation)
+            elif operation.op_type in EXIT and operation.inputs:
+                self._exits[operation.inputs[0].operation].append(operation)
+
+    def unit(self, operation: Operation) -> Unit:
+        if operation.op_type not in EXIT or operation.defect is not None:
+            return operation
+        switch = operation.inputs[0].operation
+        if switch.op_type not in SWITCH or switch.inputs[1].operation.op_type != "LoopCond":
+            raise InvalidArgumentError(
+                f"Exit node {operation.name!r} does not follow a loop Switch"
+            )
+        condition = switch.inputs[1].operation
+        if condition not in self._found:
+            self._explore(condition)
+        return self._found[condition]
+
+    def _explore(self, condition: Operation) -> None:
+        switches = self._switches[condition]
+        exits = [exit for switch in switches for exit in self._exits[switch]]
+        loop = self._found[condition] = Loop(condition, switches, exits)
+        seen: set[Unit] = set()
+        stack = list(switches)
+        while stack:
+            unit = self.unit(stack.pop())
+            if unit in seen:
+                continue
+            seen.add(unit)
+            if isinstance(unit, Operation):
+                if unit.op_type in ENTER:
+                    loop.enters.append(unit)
+                    continue
+                if unit.op_type in MERGE and loop_ends(unit):
+                    loop.merges.append(unit)
+            stack += [tensor.operation for tensor in unit.inputs if tensor not in self._given]
+            stack += unit.control_inputs
+
+
+class Schedule:
+    """The units between `given` tensors and the roots of one block, in the order to lower them."""
+
+    def __init__(
+        self,
+        loops: Loops,
+        given: Collection[Output],
+        done: Collection[Operation],
+        roots: Iterable[Operation],
+    ) -> None:
+        self._loops, self._given, self._done = loops, given, done
+        self._sources: dict[Unit, list[Unit]] = {}
+        self._guards: dict[Unit, Guard] = {}
+        self.units = self._post_order(self._units(roots))
+        if any(isinstance(unit, Operation) and unit.op_type in SWITCH for unit in self.units):
+            for unit in self.units:
+                self._guards[unit] = self._infer_guard(unit)
+            self._gather_branches()
+
+    def guard(self, unit: Unit) -> Guard:
+        return self._guards.get(unit, ())
+
+    def tensor_guard(self, tensor: Output) -> Guard:
+        if not self._guards or tensor in self._given:
+            return ()
+        operation = tensor.operation
+        guard = self.guard(self._loops.unit(operation))
+        if operation.op_type not in SWITCH or operation.defect is not None:
+            return guard
+        return _union([guard, ((self._origin(operation.inputs[1]), tensor.index == 1),)])
+
+    def _units(self, operations: Iterable[Operation]) -> list[Unit]:
+        return [self._loops.unit(op) for op in operations if op not in self._done]
+
+    def _post_order(self, roots: list[Unit]) -> list[Unit]:
+        order: dict[Unit, None] = {}
+        stack: list[tuple[Unit | None, Iterator[Unit]]] = [(None, iter(roots))]
+        while stack:
+            source = next(stack[-1][1], None)
+            if source is None:
+                if (finished := stack.pop()[0]) is not None:
+                    order[finished] = None
+            elif source not in self._sources:
+                producers = [t.operation for t in source.inputs if t not in self._given]
+                self._sources[source] = self._units([*producers, *source.control_inputs])
+                stack.append((source, iter(self._sources[source])))
+            elif source not in order:
+                raise InvalidArgumentError(
+                    f"node {source.name!r} is inside a loop or depends on itself; "
+                    "only a loop's results can be used outside it"
+                )
+        return list(order)
+
+    def _origin(self, predicate: Output) -> Output:
+        """The tensor that a predicate is a copy of, so that equal predicates compare equal."""
+        while predicate not in self._given and predicate.operation.inputs:
+            if predicate.operation.op_type not in ("Identity", *SWITCH):
+                break
+            predicate = predicate.operation.inputs[0]
+        return predicate
+
+    def _infer_guard(self, unit: Unit) -> Guard:
+        guards = [self.tensor_guard(tensor) for tensor in unit.inputs]
+        if isinstance(unit, Operation) and unit.op_type in MERGE and guards:
+            live = [guard for guard in guards if not is_impossible(guard)] or guards[:1]
+            return tuple(term for term in live[0] if all(term in guard for guard in live))
+        return _union(guards + [self.guard(source) for source in self._units(unit.control_inputs)])
+
+    def _gather_branches(self) -> None:
+        """Delays each guarded unit until its Merge, so that a cond's nodes are adjacent."""
+        place = {unit: position for position, unit in enumerate(self.units)}
+        first_use: dict[Unit, int] = {}
+        for unit in reversed(self.units):
+            if self.guard(unit):
+                place[unit] = first_use.get(unit, place[unit])
+            for source in self._sources[unit]:
+                first_use[source] = min(first_use.get(source, place[unit]), place[unit])
+        self.units.sort(key=place.__getitem__)
+
+
+def is_impossible(guard: Guard) -> bool:
+    return any((predicate, not taken) in guard for predicate, taken in guard)
+
+
+def _union(guards: list[Guard]) -> Guard:
+    """Outer conditions stay first, since an inner predicate may exist only under them."""
+    return tuple(dict.fromkeys(term for g in sorted(guards, key=len, reverse=True) for term in g))

@@ -1,0 +1,117 @@
+"""A program made ready to run: regions and host nodes in order, and its prepared weights."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tf2jax.compiler.evaluator import (
+    Function,
+    Routine,
+    Step,
+    Untraceable,
+    host_routine,
+    host_step,
+)
+from tf2jax.compiler.partition import Demotions, RegionSpec, partition
+from tf2jax.compiler.pipeline import optimize
+from tf2jax.compiler.program import Block, mutates
+from tf2jax.compiler.weights import weight_variables
+from tf2jax.runtime.engine import Engine
+from tf2jax.runtime.region import Region
+
+
+class Plan:
+    """Calls the block that `lower` returns. Inputs and outputs are NumPy or JAX arrays, or the
+    objects that resources and variants hold; outputs may share memory with inputs and weights."""
+
+    def __init__(self, lower: Callable[[], Block], engine: Engine) -> None:
+        self._lower, self._engine = lower, engine
+        self._prepared = _Prepared(lower(), engine)
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        prepared = self._prepared
+        with jax.enable_x64(True):
+            if prepared.variables and not prepared.refresh_weights():
+                prepared = self._prepared = _Prepared(self._lower(), self._engine)
+            if not prepared.mutates:
+                return prepared.function(*inputs, *prepared.weights)
+            with self._engine.resources.update_lock:
+                return prepared.function(*inputs, *prepared.weights)
+
+
+class _Prepared:
+    def __init__(self, block: Block, engine: Engine) -> None:
+        with engine.resources.update_lock:
+            program = optimize(block, engine.resources)
+            self.variables = weight_variables(program.weights)
+            self._sources = [variable.value for variable in self.variables]
+        self._engine = engine
+        self._derive = host_routine(program.weights)
+        self._place([value.weight for value in program.weights.outputs])
+        self.mutates = mutates(program.main.nodes)
+        self.function = prepare(program.main, engine)
+
+    def refresh_weights(self) -> bool:
+        """Follows assignments to variables; False if the rewrites no longer fit their shapes."""
+        if all(map(operator.is_, [variable.value for variable in self.variables], self._sources)):
+            return True
+        with self._engine.resources.update_lock:
+            sources = [variable.value for variable in self.variables]
+            pairs = zip(sources, self._sources, strict=True)
+            if any(new is None or new.shape != old.shape for new, old in pairs):
+                return False
+            with np.errstate(all="ignore"):
+                self._place(self._derive())
+            self._sources = sources
+        return True
+
+    def _place(self, weights: Sequence[Any]) -> None:
+        # Integers are mostly shapes, which the host reads.
+        self.weights = [
+            weight if weight.dtype.kind in "iubO" else self._engine.resident(weight)
+            for weight in weights
+        ]
+
+
+def prepare(
+    block: Block, engine: Engine, demotions: Demotions | None = None, is_lazy: bool = False
+) -> Function:
+    """The block as a function. Lazy regions start on NumPy, in case their shapes keep changing."""
+    demotions = demotions or Demotions()
+    parts = partition(block, engine.target.platform, demotions)
+    steps = [
+        _RegionStep(part, engine, demotions, is_lazy).step
+        if isinstance(part, RegionSpec)
+        else host_step(part, lambda inner: prepare(inner, engine, is_lazy=True))
+        for part in parts
+    ]
+    if len(steps) == 1 and (steps[0].inputs, steps[0].outputs) == (block.params, block.outputs):
+        function = steps[0].function
+    else:
+        function = Routine(block.params, steps, block.outputs)
+    if all(isinstance(part, RegionSpec) for part in parts):
+        return function
+    return np.errstate(all="ignore")(function)
+
+
+class _RegionStep:
+    """A region that cuts itself up further if tracing finds a node that cannot be compiled."""
+
+    def __init__(self, spec: RegionSpec, engine: Engine, demotions: Demotions, is_lazy: bool):
+        self._spec, self._engine, self._demotions = spec, engine, demotions
+        self._is_lazy = is_lazy or spec.follows_data
+        region = Region(spec, engine, is_lazy)
+        self._function: Function = region
+        self.step = Step(self._call, region.inputs, spec.block.outputs)
+
+    def _call(self, *inputs: Any) -> Sequence[Any]:
+        try:
+            return self._function(*inputs)
+        except Untraceable as failure:
+            demotions = self._demotions.plus(failure.node)
+        block = Block(list(self.step.inputs), self._spec.block.nodes, self._spec.block.outputs)
+        self._function = prepare(block, self._engine, demotions, self._is_lazy)
+        return self._function(*inputs)

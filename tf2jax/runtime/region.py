@@ -1,0 +1,217 @@
+"""Runs one region: compiled where its shapes are steady, on NumPy while they are not."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tf2jax.compiler.evaluator import Routine, host_routine, staged_routine, to_host
+from tf2jax.compiler.partition import RegionSpec
+from tf2jax.compiler.program import Value, walk
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.checks import collecting_checks
+from tf2jax.ops.resources import Composite, Variable
+from tf2jax.ops.rules import Runs
+from tf2jax.runtime.engine import Engine
+from tf2jax.runtime.executable import Executable
+from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
+
+MAX_EXECUTABLES = 64
+_MAX_LITERAL_SIZE = 16
+
+type _Runner = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
+
+
+class _NotArrays(Exception):
+    """An input holds something that XLA cannot take, such as a list of strings."""
+
+
+class Region:
+    """A function of `inputs`. Its variables change only if all of it succeeds."""
+
+    def __init__(self, spec: RegionSpec, engine: Engine, is_lazy: bool) -> None:
+        self._spec, self._engine = spec, engine
+        params = spec.block.params
+        self.inputs = [p for p in params if not p.is_constant or isinstance(p.constant, Variable)]
+        self._weights = [p for p in params if p not in spec.concrete and _is_weight(p)]
+        self._is_static = [p in spec.concrete and p.dtype.is_numeric for p in self.inputs]
+        self._is_plain = not any(self._is_static) and all(p.dtype.is_numeric for p in self.inputs)
+        self._positions = {value: position for position, value in enumerate(self.inputs)}
+        nodes = list(walk(spec.block.nodes))
+        self._needs_jax = any(n.kernel and n.kernel.rule.runs is Runs.JAX for n in nodes)
+        # How long a loop takes on NumPy is anyone's guess.
+        is_lazy = (is_lazy or spec.follows_data) and all(node.op != "While" for node in nodes)
+        self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES)
+        self._runners: dict[Hashable, _Runner] = {}
+        self._calls = 0
+        self._lock = threading.Lock()
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        self._calls += 1
+        try:
+            if self._is_plain:
+                key: Hashable = tuple([value.shape for value in inputs])
+                arrays: Sequence[Any] = inputs
+            else:
+                key, arrays = self._flatten(inputs)
+        except (_NotArrays, AttributeError):  # A dead tensor has no shape.
+            return self._interpret(inputs)
+        runner = self._runners.get(key) or self._runner_for(key, inputs, arrays)
+        if runner is not None:
+            return runner(inputs, arrays)
+        started = time.perf_counter()
+        outputs = self._interpret(inputs)
+        self._warmth.record(key, time.perf_counter() - started)
+        return outputs
+
+    def _flatten(self, inputs: Sequence[Any]) -> tuple[Hashable, list[Any]]:
+        """The cache key of the inputs, and the arrays among them that XLA receives."""
+        key: list[Hashable] = []
+        arrays: list[Any] = []
+        variables: dict[Variable, int] = {}
+        for value, is_static in zip(inputs, self._is_static, strict=True):
+            if is_static:
+                key.append((value.shape, np.asarray(value).tobytes()))
+                continue
+            if type(value) is Variable:
+                if value in variables:
+                    key.append(variables[value])
+                    continue
+                variables[value] = len(key)
+                key.append(value.dtype)
+                value = value.value
+                if value is None:
+                    key.append(None)
+                    continue
+                key.append(value.dtype if not isinstance(value, Composite) else None)
+                if type(value) is np.ndarray and value.dtype != object:
+                    value = self._engine.resident(value)
+            if isinstance(value, Composite):
+                leaves, structure = jax.tree.flatten(value)
+                if any(leaf.dtype == object for leaf in leaves):
+                    raise _NotArrays
+                key.append((structure, *[(leaf.shape, leaf.dtype) for leaf in leaves]))
+                arrays += leaves
+            elif type(value) is np.ndarray and value.dtype == object:
+                raise _NotArrays
+            else:
+                key.append(value.shape)
+                arrays.append(value)
+        return tuple(key), arrays
+
+    def _runner_for(
+        self, key: Hashable, inputs: Sequence[Any], arrays: Sequence[Any]
+    ) -> _Runner | None:
+        with self._lock:
+            if key not in self._runners:
+                if not (self._needs_jax or self._warmth.should_compile(key, self._calls)):
+                    return None
+                if len(self._runners) >= MAX_EXECUTABLES:
+                    del self._runners[next(iter(self._runners))]
+                self._runners[key] = self._compile(inputs, arrays)
+            return self._runners[key]
+
+    def _compile(self, inputs: Sequence[Any], arrays: Sequence[Any]) -> _Runner:
+        weights = [self._engine.resident(value.constant) for value in self._weights]
+        routine = staged_routine(self._spec.block, self._spec.concrete)
+        structures: list[Any] = []
+
+        def trace(*tracers: Any) -> list[Any]:
+            remaining = iter(tracers[len(weights) :])
+
+            def traced(value: Any) -> Any:
+                return jax.tree.map(lambda _: next(remaining), value)
+
+            stand_ins = _StandIns(traced)
+            values = [
+                np.array(value) if is_static else stand_ins.convert(value)
+                for value, is_static in zip(inputs, self._is_static, strict=True)
+            ]
+            given = dict(zip(self._weights, tracers, strict=False))
+            with collecting_checks() as checks:
+                outputs = routine(*self._arguments(values, given))
+            passed = checks.passed() if checks.conditions else None
+            leaves, structure = jax.tree.flatten((outputs, stand_ins.updates(inputs), passed))
+            structures.append(structure)
+            return leaves
+
+        executable = Executable(trace, [*weights, *arrays], self._engine)
+        [structure] = structures
+        if structure == jax.tree.structure(([0] * len(self._spec.block.outputs), {}, None)):
+            return lambda inputs, arrays: executable(*weights, *arrays)
+        return lambda inputs, arrays: self._finish(
+            inputs, *structure.unflatten(executable(*weights, *arrays))
+        )
+
+    def _finish(
+        self, inputs: Sequence[Any], outputs: list[Any], updates: dict[int, Any], passed: Any
+    ) -> list[Any]:
+        if passed is not None and not np.asarray(passed):
+            self._interpret(inputs, commit=False)  # It raises with the node and the culprit.
+            names = ", ".join(repr(node.name) for node in self._spec.block.nodes[:5])
+            raise InvalidArgumentError(f"a check failed in the region that begins with {names}")
+        if updates:
+            # XLA may still be reading the caller's arrays, or be about to fail.
+            _commit(inputs, jax.block_until_ready(updates))
+        return [jax.tree.map(to_host, y) if isinstance(y, Composite) else y for y in outputs]
+
+    @functools.cached_property
+    def _host_routine(self) -> Routine:
+        return host_routine(self._spec.block)
+
+    def _interpret(self, inputs: Sequence[Any], commit: bool = True) -> list[Any]:
+        stand_ins = _StandIns(to_host)
+        values = [x if type(x) is np.ndarray else stand_ins.convert(x) for x in inputs]
+        with np.errstate(all="ignore"):
+            outputs = self._host_routine(*self._arguments(values, {}))
+        if commit:
+            _commit(inputs, stand_ins.updates(inputs))
+        return outputs
+
+    def _arguments(self, inputs: Sequence[Any], given: dict[Value, Any]) -> list[Any]:
+        positions = self._positions
+        return [
+            inputs[positions[param]] if param in positions else given.get(param, param.constant)
+            for param in self._spec.block.params
+        ]
+
+
+class _StandIns:
+    """Converts inputs, replacing each variable by a copy so that writes can be collected."""
+
+    def __init__(self, convert: Callable[[Any], Any]) -> None:
+        self._convert = convert
+        self._copies: dict[Variable, tuple[Variable, Any]] = {}
+
+    def convert(self, value: Any) -> Any:
+        if type(value) is not Variable:
+            return self._convert(value)
+        if value not in self._copies:
+            start = self._convert(value.value)
+            self._copies[value] = Variable(value.name, value.dtype, value.shape, start), start
+        return self._copies[value][0]
+
+    def updates(self, inputs: Sequence[Any]) -> dict[int, Any]:
+        """The new values of variables, by their position among the inputs."""
+        changed = {
+            variable: copy.value
+            for variable, (copy, start) in self._copies.items()
+            if copy.value is not start
+        }
+        if not changed:
+            return {}
+        return {i: changed[x] for i, x in enumerate(inputs) if type(x) is Variable and x in changed}
+
+
+def _commit(inputs: Sequence[Any], updates: dict[int, Any]) -> None:
+    for position, value in updates.items():
+        inputs[position].assign(value)
+
+
+def _is_weight(value: Value) -> bool:
+    array = value.constant
+    return type(array) is np.ndarray and array.size > _MAX_LITERAL_SIZE and array.dtype != object

@@ -1,0 +1,55 @@
+"""Decides when a region's input shapes have earned a compile.
+
+A compile costs as much as hundreds of small NumPy calls. Shapes that come from the caller usually
+recur, so the first few compile at once. Others must prove themselves: by returning at a steady
+interval, or by having cost as much on NumPy as a compile would.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+FREE_COMPILES = 8
+_MAX_REMEMBERED = 1024
+_DISPATCH_SECONDS = 80e-6  # below this, calling compiled code is no faster
+
+
+@dataclass(slots=True)
+class _History:
+    last_call: int
+    gap: int = 0
+    streak: int = 0
+    seconds: float = 0.0
+    fastest: float = float("inf")
+
+
+class Warmth:
+    def __init__(self, node_count: int, free_compiles: int) -> None:
+        self._compile_seconds = 0.05 + 0.003 * node_count
+        self._free_compiles = free_compiles
+        self._seen: dict[Hashable, _History] = {}
+
+    def should_compile(self, key: Hashable, call: int) -> bool:
+        """Notes that the region's call number `call` found no executable for `key`."""
+        if self._free_compiles:
+            self._free_compiles -= 1
+            return True
+        history = self._seen.get(key)
+        if history is None:
+            if len(self._seen) >= _MAX_REMEMBERED:
+                del self._seen[next(iter(self._seen))]
+            self._seen[key] = _History(call)
+            return False
+        gap = call - history.last_call
+        history.streak = history.streak + 1 if gap == history.gap else 1
+        history.gap, history.last_call = gap, call
+        is_steady = history.streak >= (2 if gap == 1 else 3)
+        is_hot = is_steady or history.seconds >= self._compile_seconds
+        if is_hot and history.fastest > _DISPATCH_SECONDS:
+            del self._seen[key]
+            return True
+        return False
+
+    def record(self, key: Hashable, seconds: float) -> None:
+        if (history := self._seen.get(key)) is not None:
+            history.seconds += seconds
+            history.fastest = min(history.fastest, seconds)
