@@ -24,7 +24,7 @@ _LOGICAL: dict[Update, Update] = {"add": "max", "multiply": "min"}
 def put(target: Tensor, rows: Tensor, updates: Tensor, how: Update = "set") -> Tensor:
     """Combines `updates[i]` into `target[rows[i]]`; `rows` is a vector and is not checked.
 
-    Repeats accumulate, and for "set" the last one wins. JAX drops rows beyond the end.
+    Repeats accumulate, and for "set" the last one wins. JAX drops rows that are out of range.
     """
     if not rows.size or not target.size:
         return target
@@ -46,8 +46,31 @@ def _scatter(how: Update, target: Tensor, rows: Tensor, updates: Tensor) -> Tens
 
 
 def _traced_put(how: Update, target: Tensor, rows: Tensor, updates: Tensor) -> Tensor:
+    if how == "multiply":
+        return _multiplying_scatter(target, rows, updates)
     scatter = _selecting_scatter if how in ("set", "min", "max") else _scatter
     return scatter(how, target, rows, updates)
+
+
+@jax.custom_jvp
+def _multiplying_scatter(target: Tensor, rows: Tensor, updates: Tensor) -> Tensor:
+    return _scatter("multiply", target, rows, updates)
+
+
+@_multiplying_scatter.defjvp
+def _multiplying_scatter_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
+    """JAX has no derivative for repeats. Each factor's is the product of the others."""
+    (target, rows, updates), (target_change, _, updates_change) = primals, tangents
+    result = _multiplying_scatter(target, rows, updates)
+    if not jnp.issubdtype(result.dtype, jnp.inexact):
+        return result, target_change
+    zero_counts = _scatter("add", jnp.int32(target == 0), rows, jnp.int32(updates == 0))
+    safe_target, safe_updates = (jnp.where(x == 0, 1, x) for x in (target, updates))
+    products = _multiplying_scatter(safe_target, rows, safe_updates)
+    by_target = jnp.where(zero_counts == (target == 0), products / safe_target, 0)
+    others_nonzero = take(zero_counts, rows) == (updates == 0)
+    by_updates = jnp.where(others_nonzero, take(products, rows) / safe_updates, 0)
+    return result, _scatter("add", target_change * by_target, rows, updates_change * by_updates)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -1,0 +1,1 @@
+"""Ops on ragged tensors, which are flat values and the partitions of their rows."""

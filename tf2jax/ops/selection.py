@@ -1,0 +1,125 @@
+"""Ops that pick elements by their values, and that deal rows out and collect them again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.checks import check_axis, check_indices, check_rank
+from tf2jax.ops.filling import zeros
+from tf2jax.ops.gather import take
+from tf2jax.ops.registry import host_rule, rule
+from tf2jax.ops.scatter import put
+from tf2jax.ops.signature import Static, Tensor
+from tf2jax_kernels.arrays import namespace
+
+# Below this many elements, a Python dict beats the fixed cost of a dozen NumPy calls.
+_MAX_HASHED = 128
+
+
+@host_rule("Where")
+def where(condition: Tensor) -> np.ndarray:
+    # NumPy scans a flat array of booleans several times faster than any other.
+    positions = np.flatnonzero(condition.astype(bool, copy=False))
+    result = np.empty((len(positions), condition.ndim), np.int64)
+    for axis in range(condition.ndim - 1, 0, -1):
+        quotients = positions // max(condition.shape[axis], 1)
+        result[:, axis] = positions - quotients * condition.shape[axis]
+        positions = quotients
+    result[:, :1] = positions[:, None]
+    return result
+
+
+def _first_equal(values: np.ndarray) -> np.ndarray:
+    """For each element of a vector, the position of the first one equal to it. No NaN equals."""
+    count = len(values)
+    if values.dtype == object or count <= _MAX_HASHED:
+        seen: dict[object, int] = {}
+        return np.fromiter(map(seen.setdefault, values.tolist(), range(count)), np.int64, count)
+    if values.dtype.kind == "i" and (span := int(values.max()) - int(values.min())) < 4 * count:
+        slots = values.astype(np.int64) - values.min()
+        table = np.empty(span + 1, np.int64)
+        table[slots[::-1]] = np.arange(count - 1, -1, -1)
+        return table[slots]
+    # An unstable sort is several times faster, and the minimum makes up for it.
+    order = np.argsort(values)
+    ordered = values[order]
+    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+    result = np.empty(count, np.int64)
+    result[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=count))
+    return result
+
+
+@host_rule("Unique", "UniqueV2", widen=True)
+def unique(values: Tensor, axis: Tensor = None) -> tuple[Tensor, Tensor]:
+    if axis is not None and (axis.ndim != 1 or len(axis) > 1):
+        raise InvalidArgumentError(f"axis must be a vector of at most one axis, but is {axis}")
+    if axis is None or not len(axis):
+        check_rank(values, 1, "x")
+        along = 0
+    else:
+        along = check_axis(int(axis[0]), values.ndim)
+    count = values.shape[along]
+    firsts = _first_equal(np.moveaxis(values, along, 0).reshape(-1) if along else values.ravel())
+    if values.size != count:
+        slices = firsts.reshape(count, values.size // max(count, 1))
+        _, starts, groups = np.unique(slices, True, True, axis=0)
+        firsts = starts[groups]
+    kept = np.flatnonzero(firsts == np.arange(count))
+    ranks = np.empty(count, np.int64)
+    ranks[kept] = np.arange(len(kept))
+    return values.take(kept, along), ranks[firsts]
+
+
+@host_rule("UniqueWithCounts", "UniqueWithCountsV2", widen=True)
+def unique_with_counts(values: Tensor, axis: Tensor = None) -> tuple[Tensor, Tensor, Tensor]:
+    distinct, ranks = unique(values, axis)
+    return distinct, ranks, np.bincount(ranks)
+
+
+@host_rule("ListDiff", widen=True)
+def list_diff(values: Tensor, removed: Tensor) -> tuple[Tensor, Tensor]:
+    check_rank(values, 1, "x")
+    check_rank(removed, 1, "y")
+    firsts = _first_equal(np.concatenate([removed, values]))[len(removed) :]
+    kept = np.flatnonzero(firsts >= len(removed))
+    return values[kept], kept
+
+
+def _as_rows(data: Tensor, indices: np.ndarray, name: str) -> Tensor:
+    """`data` with one row for each element of `indices`."""
+    if data.shape[: indices.ndim] != indices.shape:
+        raise InvalidArgumentError(
+            f"the shape of data, {list(data.shape)}, must start with that of {name}, "
+            f"{list(indices.shape)}"
+        )
+    return data.reshape(indices.size, *data.shape[indices.ndim :])
+
+
+@host_rule("DynamicPartition")
+def dynamic_partition(
+    data: Tensor, partitions: Static[np.ndarray], *, num_partitions: int
+) -> list[Tensor]:
+    rows, ids = _as_rows(data, partitions, "partitions"), partitions.reshape(-1)
+    check_indices(ids, num_partitions, "partition")
+    # NumPy sorts narrow integers by radix.
+    order = np.argsort(ids.astype(np.min_scalar_type(num_partitions)), kind="stable")
+    ends = np.bincount(ids, minlength=num_partitions).cumsum().tolist()
+    return [take(rows, order[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+# The first mostly has constant indices; the second collects what DynamicPartition dealt out, and
+# compiling for each batch's indices would never pay.
+@rule("DynamicStitch")
+@host_rule("ParallelDynamicStitch")
+def dynamic_stitch(indices: Sequence[Static[np.ndarray]], data: Sequence[Tensor]) -> Tensor:
+    parts = [_as_rows(*pair, "indices") for pair in zip(data, indices, strict=True)]
+    rows = namespace(*parts).concatenate(parts)
+    targets = np.concatenate([part.reshape(-1) for part in indices])
+    count = int(targets.max(initial=-1)) + 1
+    check_indices(targets, count)
+    sources = np.full(count, -1)
+    sources[targets] = np.arange(len(targets))
+    if count == len(targets) and sources.min(initial=0) == 0:
+        return take(rows, sources)
+    return put(zeros((count, *rows.shape[1:]), rows), targets, rows)

@@ -1,0 +1,1 @@
+"""Ops on sparse tensors, which are triples of indices, values and a dense shape."""
