@@ -1,0 +1,1 @@
+"""Ops that align sequences of labels: CTC and edit distance."""

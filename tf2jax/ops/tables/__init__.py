@@ -1,0 +1,1 @@
+"""Lookup tables and the vocabulary files that fill them."""

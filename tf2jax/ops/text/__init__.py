@@ -1,0 +1,1 @@
+"""Ops on strings: editing, splitting, hashing and encodings."""

@@ -1,0 +1,98 @@
+"""Regular expressions, in RE2's syntax and with its rules for replacing."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.registry import host_rule
+from tf2jax.ops.signature import Static
+from tf2jax.ops.text.rows import map_elements
+
+# A bracketed list of ASCII characters and ranges, such as the punctuation that Keras strips.
+_ASCII_CLASS = rb"\[(?!\^)(?:[^\\\[\]\x80-\xff]|\\[^0-9A-Za-z\x80-\xff])+\]"
+
+
+@host_rule("RegexFullMatch")
+def regex_full_match(texts: np.ndarray, pattern: Static[bytes]) -> np.ndarray:
+    return map_elements(_compile(pattern).fullmatch, texts, bool)
+
+
+@host_rule("StaticRegexFullMatch")
+def static_regex_full_match(texts: np.ndarray, *, pattern: bytes) -> np.ndarray:
+    return regex_full_match(texts, pattern)
+
+
+@host_rule("RegexReplace")
+def regex_replace(
+    texts: np.ndarray, pattern: Static[bytes], rewrite: Static[bytes], *, replace_global: bool
+) -> np.ndarray:
+    return map_elements(_replacer(pattern, rewrite, replace_global), texts)
+
+
+@host_rule("StaticRegexReplace")
+def static_regex_replace(
+    texts: np.ndarray, *, pattern: bytes, rewrite: bytes, replace_global: bool
+) -> np.ndarray:
+    return regex_replace(texts, pattern, rewrite, replace_global=replace_global)
+
+
+@functools.lru_cache(256)
+def _compile(pattern: bytes) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise InvalidArgumentError(f"{pattern!r} is not a valid pattern: {error}") from None
+
+
+@functools.lru_cache(256)
+def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[bytes], bytes]:
+    regex = _compile(pattern)
+    if everywhere and not rewrite and re.fullmatch(_ASCII_CLASS, pattern):
+        members = bytes(code for code in range(128) if regex.fullmatch(bytes([code])))
+        return lambda text: text.translate(None, members)
+    parts, is_whole = _parse_rewrite(rewrite)
+    highest_group = max((part for part in parts if isinstance(part, int)), default=0)
+    if highest_group > regex.groups or not (is_whole or everywhere):
+        # RE2 reports no error for a rewrite that it cannot apply.
+        return lambda text: text
+
+    def replace(text: bytes) -> bytes:
+        pieces = []
+        copied = position = 0
+        last_end = -1
+        while position <= len(text) and (match := regex.search(text, position)):
+            start, end = match.span()
+            if end == last_end:  # An empty match cannot touch the match before it.
+                position += _character_size(text, position)
+                continue
+            pieces.append(text[copied:start])
+            pieces += [(match[part] or b"") if isinstance(part, int) else part for part in parts]
+            copied = position = last_end = end
+            if not everywhere:
+                break
+        return b"".join(pieces) + text[copied:]
+
+    return replace
+
+
+def _parse_rewrite(rewrite: bytes) -> tuple[list[bytes | int], bool]:
+    """Literal text and group numbers up to the first bad escape, and whether there was none."""
+    parts: list[bytes | int] = []
+    for literal, escaped in re.findall(rb"(?s)([^\\]+)|\\(.?)", rewrite):
+        if not (literal or escaped.isdigit() or escaped == b"\\"):
+            return parts, False
+        parts.append(int(escaped) if escaped.isdigit() else literal or escaped)
+    return parts, True
+
+
+def _character_size(text: bytes, position: int) -> int:
+    character = text[position : position + 4].decode(errors="surrogateescape")[:1]
+    return len(character.encode(errors="surrogateescape")) or 1
