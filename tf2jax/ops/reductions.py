@@ -136,4 +136,9 @@ def arg_max(x: Tensor, axis: Static[np.ndarray]) -> Tensor:
 
 @rule("ArgMin", widen=True)
 def arg_min(x: Tensor, axis: Static[np.ndarray]) -> Tensor:
-    return arg_max(-x if x.dtype.kind == "f" else ~x, axis)
+    return arg_max(reversed_order(x), axis)
+
+
+def reversed_order(x: Tensor) -> Tensor:
+    """Values that sort the other way; unlike negation, safe for the lowest integer."""
+    return -x if x.dtype.kind == "f" else ~x

@@ -15,20 +15,14 @@ from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.checks import require
 from tf2jax.ops.random.exact import element_count, normal_lanes, uniform, uniform_lanes
 from tf2jax.ops.random.philox import Philox
-from tf2jax.ops.registry import jax_rule
 from tf2jax.ops.signature import Tensor
+from tf2jax.ops.special import random_gamma_grad
 from tf2jax.ops.support import with_partials
 
 # Below this rate, transformed rejection does not hold and a search takes few steps.
 _SMALL_RATE = 10
 # The normal distribution function underflows float64 near exp(-708).
 _FAR_TAIL = -700
-
-
-@jax_rule("RandomGammaGrad")
-def gamma_slope(alpha: Tensor, sample: Tensor) -> Tensor:
-    """d(sample)/d(alpha) at a fixed quantile."""
-    return jax.lax.random_gamma_grad(*jnp.broadcast_arrays(alpha, sample))
 
 
 def gamma(stream: Philox, shape: Sequence[int], alpha: Tensor) -> Tensor:
@@ -50,7 +44,7 @@ def gamma(stream: Philox, shape: Sequence[int], alpha: Tensor) -> Tensor:
     return _reparameterized_gamma(jnp.broadcast_to(alpha, shape), sample)
 
 
-@with_partials(lambda sample, alpha, _: gamma_slope(alpha, sample), lambda *_: 0)
+@with_partials(lambda sample, alpha, _: random_gamma_grad(alpha, sample), lambda *_: 0)
 def _reparameterized_gamma(alpha: Tensor, sample: Tensor) -> Tensor:
     return sample
 

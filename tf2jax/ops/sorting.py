@@ -1,0 +1,194 @@
+"""Ops that rank, search and bin values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.arithmetic import divide
+from tf2jax.ops.checks import check_axis, check_rank, require
+from tf2jax.ops.reductions import arg_max, reversed_order
+from tf2jax.ops.registry import rule
+from tf2jax.ops.signature import Static, Tensor
+from tf2jax.ops.support import repeat_while, stop_gradient, updated
+from tf2jax_kernels.arrays import namespace
+
+# Up to this many boundaries, comparing with each beats a binary search.
+_MAX_LINEAR_SEARCH = 16
+
+
+def _largest(x: Tensor, k: int) -> Tensor:
+    """The positions of the k largest values on the last axis; ties go to the earlier one."""
+    check_rank(x, 1, "the input", at_least=True)
+    size = x.shape[-1]
+    if not 0 <= k <= size:
+        raise InvalidArgumentError(f"k is {k}, but must be between 0 and the axis' size, {size}")
+    if k == 1:
+        return arg_max(x, np.asarray(-1))[..., None]
+    if namespace(x) is np:
+        return size - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :k]
+    if x.dtype.kind == "f":
+        # XLA ranks by bits, which tells the two zeros and the two NaNs apart.
+        x = stop_gradient(x)
+        x = jnp.where(x > 0, x, jnp.where(x < 0, x, abs(x)))
+    return jax.lax.top_k(x, k)[1]
+
+
+@rule("TopKV2", widen=True, ignores=("sorted",))
+def top_k(x: Tensor, k: Static[int]) -> tuple[Tensor, Tensor]:
+    positions = _largest(x, k)
+    return namespace(x).take_along_axis(x, positions, -1), positions
+
+
+@rule("TopK", widen=True, ignores=("sorted",))
+def top_k_by_attr(x: Tensor, *, k: int) -> tuple[Tensor, Tensor]:
+    return top_k(x, k)
+
+
+# The exact answer meets every recall target, and is what TensorFlow's CPU kernel gives.
+@rule(
+    "ApproxTopK",
+    widen=True,
+    ignores=("recall_target", "reduction_input_size_override", "aggregate_to_topk"),
+)
+def approx_top_k(
+    x: Tensor, *, k: int, reduction_dimension: int, is_max_k: bool
+) -> tuple[Tensor, Tensor]:
+    xp, axis = namespace(x), check_axis(reduction_dimension, x.ndim)
+    keys = xp.moveaxis(x if is_max_k else reversed_order(x), axis, -1)
+    positions = xp.moveaxis(_largest(keys, k), -1, axis)
+    return xp.take_along_axis(x, positions, axis), positions
+
+
+@rule("NthElement", widen=True)
+def nth_element(x: Tensor, n: Static[int], *, reverse: bool) -> Tensor:
+    check_rank(x, 1, "the input", at_least=True)
+    size = x.shape[-1]
+    if not 0 <= n < size:
+        raise InvalidArgumentError(f"n is {n}, which is not in [0, {size})")
+    below = size - 1 - n if reverse else n
+    if namespace(x) is np:
+        return np.partition(x, below)[..., below]
+
+    def pick(x: Tensor) -> Tensor:
+        if below < size // 2:
+            return reversed_order(top_k(reversed_order(x), below + 1)[0][..., -1])
+        return top_k(x, size - below)[0][..., -1]
+
+    def shared_among_ties(change: Tensor, result: Tensor, x: Tensor) -> Tensor:
+        tied = (x == result[..., None]).astype(x.dtype)
+        return (change * tied).sum(-1) / tied.sum(-1)
+
+    differentiable = jax.custom_jvp(pick)
+    differentiable.defjvps(shared_among_ties)
+    return differentiable(x) if x.dtype.kind == "f" else pick(x)
+
+
+@rule("InTopKV2")
+def in_top_k(scores: Tensor, targets: Tensor, k: Tensor) -> Tensor:
+    check_rank(scores, 2, "predictions")
+    check_rank(k, 0, "k")
+    batch, classes = scores.shape
+    if targets.shape != (batch,):
+        raise InvalidArgumentError(f"{batch} rows need as many targets, not {list(targets.shape)}")
+    xp = namespace(scores, targets)
+    if not classes:
+        return xp.zeros(batch, bool)
+    own = xp.take_along_axis(scores, xp.clip(targets, 0, classes - 1)[:, None], 1)
+    decidable = (targets >= 0) & (targets < classes) & xp.isfinite(scores).all(1)
+    return decidable & ((scores > own).sum(1, np.int32) < k)
+
+
+@rule("InTopK")
+def in_top_k_by_attr(scores: Tensor, targets: Tensor, *, k: int) -> Tensor:
+    return in_top_k(scores, targets, np.asarray(k))
+
+
+def _count_leading(rows: Tensor, values: Tensor, precedes: Callable[..., Tensor]) -> Tensor:
+    """For each value, how many items of its sorted row satisfy `precedes(item, value)`."""
+    check_rank(rows, 2, "sorted_inputs")
+    check_rank(values, 2, "values")
+    if rows.shape[0] != values.shape[0]:
+        raise InvalidArgumentError(f"{len(rows)} sorted rows, but {len(values)} rows of values")
+    xp, size = namespace(rows, values), rows.shape[1]
+    rows, values = stop_gradient(rows), stop_gradient(values)
+    counts = xp.zeros(values.shape, np.int32)
+    if size <= _MAX_LINEAR_SEARCH:
+        return sum((precedes(rows[:, at : at + 1], values) for at in range(size)), counts)
+
+    def refine(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        counts, step = state
+        trial = xp.minimum(counts + step, size)
+        fits = precedes(xp.take_along_axis(rows, trial - 1, 1), values)
+        return xp.where(fits, trial, counts), step // 2
+
+    first_step = np.int32(1 << size.bit_length() - 1)
+    return repeat_while(lambda state: state[1] > 0, refine, (counts, first_step))[0]
+
+
+@rule("LowerBound")
+def lower_bound(rows: Tensor, values: Tensor) -> Tensor:
+    return _count_leading(rows, values, lambda item, value: item < value)
+
+
+@rule("UpperBound")
+def upper_bound(rows: Tensor, values: Tensor) -> Tensor:
+    return _count_leading(rows, values, lambda item, value: ~(value < item))
+
+
+@rule("Bucketize")
+def bucketize(x: Tensor, *, boundaries: tuple[float, ...]) -> Tensor:
+    edges = np.asarray(boundaries, np.float32)
+    if np.any(edges[1:] < edges[:-1]):
+        raise InvalidArgumentError(f"the boundaries must be sorted, but are {list(boundaries)}")
+    dtype = np.float64 if x.dtype == np.float64 else np.float32
+    if namespace(x) is np:
+        return np.searchsorted(edges.astype(dtype), x.astype(dtype), "right")
+    found = upper_bound(jnp.asarray(edges[None], dtype), x.astype(dtype).reshape(1, x.size))
+    return found.reshape(x.shape)
+
+
+@rule("HistogramFixedWidth")
+def histogram_fixed_width(values: Tensor, value_range: Tensor, bins: Static[int]) -> Tensor:
+    if value_range.shape != (2,) or bins <= 0:
+        raise InvalidArgumentError(
+            "a histogram needs a range of two values and at least one bin, but got a range of "
+            f"shape {list(value_range.shape)} and {bins} bins"
+        )
+    xp = namespace(values, value_range)
+    values = values.reshape(-1).astype(np.float64)
+    low, high = value_range.astype(np.float64)
+    width = divide(high - low, np.asarray(float(bins)))
+    require((low < high) & xp.isfinite(width), "value_range must be finite and increasing")
+    require(~xp.isnan(values), "the values of a histogram must not be NaN")
+    index = xp.clip(divide(values - low, width), 0, bins - 1).astype(np.int32)
+    return xp.bincount(index, minlength=bins, **{"length": bins} if xp is jnp else {})
+
+
+@rule("IsotonicRegression")
+def isotonic_regression(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The closest non-increasing rows, found by pooling all rising neighbours until none is left."""
+    check_rank(x, 1, "the input", at_least=True)
+    if not x.size:
+        return x, x
+    xp, size = namespace(x), x.shape[-1]
+    values = x.reshape(-1).astype(np.float64)
+    begins_row = xp.arange(x.size) % size == 0
+
+    def block_means(values: Tensor, begins_block: Tensor) -> Tensor:
+        blocks, zeros = xp.cumsum(begins_block) - 1, xp.zeros_like(values)
+        return (
+            updated(zeros, blocks, values, "add")[blocks] / updated(zeros, blocks, 1, "add")[blocks]
+        )
+
+    def pool(state: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
+        means = block_means(stop_gradient(values), state[0])
+        rises = (means > xp.roll(means, 1)) & ~begins_row
+        return state[0] & ~rises, rises.any()
+
+    state = repeat_while(lambda state: state[1], pool, (xp.ones(x.size, bool), np.True_))
+    segments = xp.cumsum(state[0].reshape(x.shape), -1) - 1
+    return block_means(values, state[0]).reshape(x.shape), segments
