@@ -1,0 +1,223 @@
+"""Convolutions, in the form that is fastest for the platform and the shapes.
+
+Inputs are [batch, *spatial, channels] and filters [*window, channels / groups, outputs]. As is
+usual in neural networks, the filter is not flipped.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tf2jax_kernels.arrays import Array, namespace
+from tf2jax_kernels.products import cast, matmul, operand_dtype, sum_dtype
+from tf2jax_kernels.target import current_target
+from tf2jax_kernels.windows import Window, overlap_add, pad, patches, taps
+
+type Form = Callable[[Array, Array, Window], Array]
+
+# The most terms that a fused loop may add: to bound compile time, and to beat a matrix product.
+_MAX_DEPTHWISE_TAPS = 256
+_MAX_DIRECT_TERMS = 32
+
+
+def convolve(x: Array, filters: Array, window: Window) -> Array:
+    xp = namespace(x, filters)
+    x, filters = xp.asarray(x), xp.asarray(filters)
+    if x.size == 0 or filters.size == 0 or 0 in window.placements(x.shape):
+        return xp.zeros((len(x), *window.placements(x.shape), filters.shape[-1]), x.dtype)
+    if _on_accelerator(x):
+        return _by_xla(x, filters, window)
+    wide = sum_dtype(x.dtype)
+    form = _choose_form(x, filters, window)
+    return cast(form(cast(x, wide), cast(filters, wide), window), x.dtype)
+
+
+def _suits_xla(x: Array) -> bool:
+    # cuDNN has no integer convolutions.
+    return namespace(x) is jnp and bool(jnp.issubdtype(x.dtype, jnp.floating))
+
+
+def _on_accelerator(x: Array) -> bool:
+    return _suits_xla(x) and current_target().platform != "cpu"
+
+
+def _choose_form(x: Array, filters: Array, window: Window) -> Form:
+    """docs/kernels.md has the timings behind each choice."""
+    channels, (depth, outputs) = x.shape[-1], filters.shape[-2:]
+    if depth == 1 and channels > 1:
+        unrolls = window.tap_count <= _MAX_DEPTHWISE_TAPS or not _suits_xla(x)
+        return _depthwise if unrolls else _by_xla
+    if depth < channels:
+        return _grouped
+    if window.tap_count == 1 or not _suits_xla(x):
+        return _by_patches
+    if window.tap_count * depth <= _MAX_DIRECT_TERMS and outputs <= 64:
+        return _direct
+    if x.ndim == 5:
+        return _by_planes
+    if window.tap_count <= 9:
+        if outputs <= 8 and depth >= 16 and not window.is_strided:
+            return _product_first
+        if depth >= 128 and len(x) * math.prod(window.placements(x.shape)) <= 64:
+            return _by_patches
+    return _by_xla
+
+
+def _by_xla(x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None) -> Array:
+    # Libraries add in float32 whatever the operands are, but only offer outputs of their type.
+    narrow, last = operand_dtype(x), x.ndim - 1
+    layout = (0, last, *range(1, last))
+    result = lax.conv_general_dilated(
+        cast(x, narrow),
+        cast(filters, narrow),
+        window.strides,
+        window.padding,
+        lhs_dilation=spread,
+        rhs_dilation=window.dilations,
+        dimension_numbers=lax.ConvDimensionNumbers(
+            layout, (last, last - 1, *range(last - 1)), layout
+        ),
+        feature_group_count=x.shape[-1] // filters.shape[-2],
+    )
+    return cast(result, x.dtype)
+
+
+def _patch_matrix(x: Array, window: Window) -> Array:
+    return patches(x, window).reshape(-1, window.tap_count * x.shape[-1])
+
+
+def _by_patches(x: Array, filters: Array, window: Window) -> Array:
+    rows = taps(x, window)[0] if window.tap_count == 1 else _patch_matrix(x, window)
+    product = matmul(rows, filters.reshape(-1, filters.shape[-1]))
+    return product.reshape(len(x), *window.placements(x.shape), -1)
+
+
+def _sum_of_taps(x: Array, weights: Array, window: Window) -> Array:
+    """Scales each tap of each channel; `weights` is [taps, channels]."""
+    rows = weights.reshape(len(weights), *[1] * (x.ndim - 1), -1)
+    return functools.reduce(operator.iadd, map(operator.mul, taps(x, window), rows))
+
+
+# Layers of one shape are traced only once.
+_traced_sum_of_taps = jax.jit(_sum_of_taps, static_argnums=2)
+
+
+def _depthwise(x: Array, filters: Array, window: Window) -> Array:
+    xp, multiplier = namespace(x), filters.shape[-1] // x.shape[-1]
+    if multiplier > 1:
+        x = xp.repeat(x, multiplier, -1)
+    sum_of_taps = _sum_of_taps if xp is np else _traced_sum_of_taps
+    return sum_of_taps(x, filters.reshape(window.tap_count, -1), window)
+
+
+def _direct(x: Array, filters: Array, window: Window) -> Array:
+    """One fused loop, for inputs with too few channels to fill a matrix product."""
+
+    @jax.custom_jvp
+    def loop(x: Array, filters: Array) -> Array:
+        columns = [tap[..., at : at + 1] for tap in taps(x, window) for at in range(x.shape[-1])]
+        weights = filters.reshape(len(columns), *[1] * (x.ndim - 1), -1)
+        return functools.reduce(operator.add, map(operator.mul, columns, weights))
+
+    # The loop's own derivative would take a reduction for every term.
+    loop.defjvps(
+        lambda change, _, x, filters: _by_xla(change, filters, window),
+        lambda change, _, x, filters: _by_xla(x, change, window),
+    )
+    return loop(x, filters)
+
+
+def _product_first(x: Array, filters: Array, window: Window) -> Array:
+    """For few outputs: one product gives every tap's share, and the shares are then shifted."""
+    outputs = filters.shape[-1]
+    shares = matmul(x, jnp.moveaxis(filters, -2, 0).reshape(x.shape[-1], -1))
+    shifted = enumerate(taps(shares, window))
+    return functools.reduce(
+        operator.add, [tap[..., at * outputs : (at + 1) * outputs] for at, tap in shifted]
+    )
+
+
+def _by_planes(x: Array, filters: Array, window: Window) -> Array:
+    """A 3-D convolution as a 2-D one, with the taps of the first axis among the channels."""
+    planes = patches(x, window.along(0))
+    planes = planes.reshape(-1, *x.shape[2:4], window.sizes[0] * x.shape[-1])
+    stacked = jnp.moveaxis(filters, 0, 2).reshape(*window.sizes[1:], planes.shape[-1], -1)
+    sizes, strides, dilations, padding = window
+    result = convolve(planes, stacked, Window(sizes[1:], strides[1:], dilations[1:], padding[1:]))
+    return result.reshape(len(x), -1, *result.shape[1:])
+
+
+def _by_group(array: Array, groups: int) -> Array:
+    """Splits the last axis, and moves the groups to the front."""
+    return namespace(array).moveaxis(array.reshape(*array.shape[:-1], groups, -1), -2, 0)
+
+
+def _joined(array: Array, shape: Sequence[int]) -> Array:
+    """The inverse of `_by_group`."""
+    return namespace(array).moveaxis(array, 0, -2).reshape(shape)
+
+
+def _group_patches(x: Array, window: Window, groups: int) -> Array:
+    rows = _patch_matrix(_by_group(x, groups).reshape(groups * len(x), *x.shape[1:-1], -1), window)
+    return rows.reshape(groups, -1, rows.shape[-1])
+
+
+def _grouped(x: Array, filters: Array, window: Window) -> Array:
+    groups = x.shape[-1] // filters.shape[-2]
+    matrices = _by_group(filters.reshape(-1, filters.shape[-1]), groups)
+    product = matmul(_group_patches(x, window, groups), matrices)
+    return _joined(product, (len(x), *window.placements(x.shape), -1))
+
+
+def convolve_transposed(y: Array, filters: Array, window: Window, shape: Sequence[int]) -> Array:
+    """The gradient of `convolve` for an input of `shape`, given the gradient `y` of its output."""
+    xp = namespace(y, filters)
+    y, filters = xp.asarray(y), xp.asarray(filters)
+    if y.size == 0 or 0 in shape:
+        return xp.zeros(shape, y.dtype)
+    groups = shape[-1] // filters.shape[-2]
+    is_dense_strided = groups == 1 and window.is_strided
+    if is_dense_strided and not _suits_xla(y):
+        wide = cast(y, sum_dtype(y.dtype))
+        matrix = cast(filters, wide.dtype).reshape(-1, y.shape[-1])
+        pieces = matmul(wide, matrix, transpose_b=True).reshape(*y.shape[:-1], -1, shape[-1])
+        return cast(overlap_add(pieces, window, shape), y.dtype)
+    flipped = _by_group(xp.flip(filters, tuple(range(y.ndim - 2))), groups).swapaxes(-1, -2)
+    flipped = _joined(flipped, (*window.sizes, -1, shape[-1]))
+    margins = tuple(
+        (span - 1 - low, size + low - (count - 1) * stride - 1)
+        for span, (low, _), size, count, stride in zip(
+            window.spans, window.padding, shape[1:-1], y.shape[1:-1], window.strides, strict=True
+        )
+    )
+    inverse = Window.dense(window.sizes)._replace(dilations=window.dilations)
+    if _on_accelerator(y) or is_dense_strided:
+        return _by_xla(y, flipped, inverse._replace(padding=margins), spread=window.strides)
+    spread = pad(y, margins, gaps=[stride - 1 for stride in window.strides])
+    return convolve(spread, flipped, inverse)
+
+
+def filter_gradient(x: Array, y: Array, window: Window, shape: Sequence[int]) -> Array:
+    """The gradient of `convolve` for filters of `shape`, given the gradient `y` of its output."""
+    xp, dtype = namespace(x, y), x.dtype
+    x, y = xp.asarray(x), xp.asarray(y)
+    if x.size == 0 or y.size == 0:
+        return xp.zeros(shape, dtype)
+    groups = x.shape[-1] // shape[-2]
+    if _on_accelerator(x) or (_suits_xla(x) and groups == 1 and window.tap_count > 1):
+        filters = jax.ShapeDtypeStruct(tuple(shape), dtype)
+        return jax.linear_transpose(lambda w: _by_xla(x, w, window), filters)(y)[0]
+    x, y = cast(x, sum_dtype(dtype)), cast(y, sum_dtype(dtype))
+    if groups > 1 and shape[-2] == 1 and window.tap_count <= _MAX_DEPTHWISE_TAPS:
+        repeated = taps(xp.repeat(x, shape[-1] // groups, -1), window)
+        sums = [(tap * y).reshape(-1, shape[-1]).sum(0) for tap in repeated]
+        return cast(xp.stack(sums).reshape(shape), dtype)
+    columns = _by_group(y.reshape(-1, shape[-1]), groups)
+    product = matmul(_group_patches(x, window, groups), columns, transpose_a=True)
+    return cast(_joined(product, shape), dtype)

@@ -1,0 +1,71 @@
+"""Matrix products at the current target's precision."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tf2jax_kernels.arrays import Array, namespace
+from tf2jax_kernels.target import current_target
+
+HALVES = (np.dtype(np.float16), np.dtype(jnp.bfloat16))
+
+
+def operand_dtype(array: Array) -> np.dtype:
+    """The dtype in which a product or convolution should read `array`."""
+    dtype: np.dtype = array.dtype
+    if namespace(array) is np:
+        return np.dtype(np.float32) if dtype in HALVES else dtype
+    precision = current_target().precision
+    if dtype == np.float32 and precision in ("bfloat16", "float16"):
+        return jnp.dtype(precision)
+    return dtype
+
+
+def sum_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype in which values of `dtype` are added up."""
+    return np.dtype(np.float32) if dtype in HALVES else dtype
+
+
+def cast(array: Array, dtype: np.dtype) -> Array:
+    return array if array.dtype == dtype else array.astype(dtype)
+
+
+def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
+    """The product over the last two axes; the axes before them broadcast."""
+    xp, dtype = namespace(a, b), a.dtype
+    a, b = (cast(x, operand_dtype(x)) for x in (xp.asarray(a), xp.asarray(b)))
+    if b.ndim == 2 and a.ndim > 2 and not transpose_a:
+        # One tall product is faster than a batch of short ones.
+        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+        product = _batched(rows, b, False, transpose_b)
+        return cast(product, dtype).reshape(*a.shape[:-1], product.shape[-1])
+    return cast(_batched(a, b, transpose_a, transpose_b), dtype)
+
+
+def _batched(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
+    if namespace(a) is np:
+        return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
+    # XLA's CPU backend copies an explicitly transposed matrix to multiply it by a single row,
+    # which takes ten times as long as the product. So only the contracted axes change.
+    if a.shape[:-2] != b.shape[:-2]:
+        left, right = "km" if transpose_a else "mk", "nk" if transpose_b else "kn"
+        equation = f"...{left},...{right}->...mn"
+        return jnp.einsum(equation, a, b, preferred_element_type=sum_dtype(a.dtype))
+    batch = tuple(range(a.ndim - 2))
+    contracted = (a.ndim - 1 - transpose_a,), (b.ndim - 2 + transpose_b,)
+    return lax.dot_general(
+        a, b, (contracted, (batch, batch)), preferred_element_type=sum_dtype(a.dtype)
+    )
+
+
+def einsum(equation: str, *operands: Array) -> Array:
+    """NumPy's `einsum` for operands of one dtype."""
+    xp, dtype = namespace(*operands), operands[0].dtype
+    operands = tuple(map(xp.asarray, operands))
+    read_as = operand_dtype(operands[0]) if len(operands) > 1 else sum_dtype(dtype)
+    operands = tuple(cast(operand, read_as) for operand in operands)
+    if xp is np:
+        return cast(np.asarray(np.einsum(equation, *operands, optimize=len(operands) > 1)), dtype)
+    return cast(jnp.einsum(equation, *operands, preferred_element_type=sum_dtype(read_as)), dtype)

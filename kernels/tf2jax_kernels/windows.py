@@ -1,0 +1,155 @@
+"""Sliding windows over channels-last arrays: [batch, *spatial, channels].
+
+A tap is one position within the window, and also the array of what it reads at every placement.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tf2jax_kernels.arrays import Array, namespace
+
+# Beyond this, a slice for each tap takes too long to compile.
+_MAX_SLICED_TAPS = 64
+
+
+class Window(NamedTuple):
+    """One entry per spatial axis in each field."""
+
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    padding: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def dense(cls, sizes: Sequence[int]) -> "Window":
+        """With unit strides, and no dilation or padding."""
+        rank = len(sizes)
+        return cls(tuple(sizes), (1,) * rank, (1,) * rank, ((0, 0),) * rank)
+
+    @property
+    def tap_count(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def spans(self) -> tuple[int, ...]:
+        return tuple((n - 1) * step + 1 for n, step in zip(self.sizes, self.dilations, strict=True))
+
+    @property
+    def is_strided(self) -> bool:
+        return any(stride != 1 for stride in self.strides)
+
+    def placements(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """The spatial shape of the output for an input of `shape`."""
+        return tuple(
+            max((size + sum(margins) - span) // stride + 1, 0)
+            for size, margins, span, stride in zip(
+                shape[1:-1], self.padding, self.spans, self.strides, strict=True
+            )
+        )
+
+    def along(self, axis: int) -> "Window":
+        """This window on one spatial axis, and a single element on the others."""
+        unit = Window.dense((1,) * len(self.sizes))
+        fields: list[Any] = [
+            (*rest[:axis], own[axis], *rest[axis + 1 :])
+            for own, rest in zip(self, unit, strict=True)
+        ]
+        return Window(*fields)
+
+
+def pad(
+    x: Array, padding: Sequence[tuple[int, int]], fill: Any = 0, gaps: Sequence[int] = ()
+) -> Array:
+    """Pads the spatial axes, and puts `gaps` between their elements. Negative margins crop."""
+    gaps = gaps or (0,) * len(padding)
+    config = [(low, high, gap) for (low, high), gap in zip(padding, gaps, strict=True)]
+    if not any(map(any, config)):
+        return x
+    if namespace(x) is jnp:
+        return lax.pad(x, np.asarray(fill, x.dtype), [(0, 0, 0), *config, (0, 0, 0)])
+    shape, placed, kept = [], [], []
+    for size, (low, high, gap) in zip(x.shape[1:-1], config, strict=True):
+        end = max(low, 0) + size + max(size - 1, 0) * gap
+        shape.append(end + max(high, 0))
+        placed.append(slice(max(low, 0), end, gap + 1))
+        kept.append(slice(max(-low, 0), end + high))
+    padded = np.full((x.shape[0], *shape, x.shape[-1]), fill, x.dtype)
+    padded[:, *placed] = x
+    return padded[:, *kept]
+
+
+def _tap_slices(window: Window, placements: Sequence[int]) -> list[tuple[slice, ...]]:
+    return [
+        tuple(
+            slice(at * dilation, at * dilation + (count - 1) * stride + 1, stride)
+            for at, dilation, count, stride in zip(
+                tap, window.dilations, placements, window.strides, strict=True
+            )
+        )
+        for tap in np.ndindex(*window.sizes)
+    ]
+
+
+def taps(x: Array, window: Window, fill: Any = 0) -> list[Array]:
+    """Each tap in row-major order, shaped [batch, *placements, channels]."""
+    placements = window.placements(x.shape)
+    if 0 in placements:
+        return [namespace(x).zeros((len(x), *placements, x.shape[-1]), x.dtype)] * window.tap_count
+    padded, slices = pad(x, window.padding, fill), _tap_slices(window, placements)
+    if namespace(x) is np:
+        return [padded[:, *tap] for tap in slices]
+    if len(slices) > 1:
+        # Otherwise XLA may compute the input again for each tap.
+        padded = lax.optimization_barrier(padded)
+    return [
+        lax.slice(
+            padded,
+            (0, *(axis.start for axis in tap), 0),
+            (len(x), *(axis.stop for axis in tap), x.shape[-1]),
+            (1, *window.strides, 1),
+        )
+        for tap in slices
+    ]
+
+
+def patches(x: Array, window: Window, fill: Any = 0) -> Array:
+    """All the taps in one array, shaped [batch, *placements, taps, channels]."""
+    xp, placements = namespace(x), window.placements(x.shape)
+    shape = (len(x), *placements, window.tap_count, x.shape[-1])
+    if 0 in shape:
+        return xp.zeros(shape, x.dtype)
+    if xp is jnp and window.tap_count <= _MAX_SLICED_TAPS:
+        return lax.concatenate(taps(x, window, fill), x.ndim - 1).reshape(shape)
+    padded = pad(x, window.padding, fill)
+    if xp is jnp:
+        for axis in reversed(range(len(placements))):
+            starts = np.arange(placements[axis])[:, None] * window.strides[axis]
+            indices = starts + np.arange(window.sizes[axis]) * window.dilations[axis]
+            padded = jnp.take(padded, indices.astype(np.int32), axis + 1, mode="clip")
+        # Each spatial axis has become a placement axis and a tap axis.
+        last = padded.ndim - 1
+        return padded.transpose(0, *range(1, last, 2), *range(2, last, 2), last).reshape(shape)
+    view = sliding_window_view(padded, window.spans, tuple(range(1, x.ndim - 1)))  # type: ignore[call-overload, unused-ignore]
+    steps = [slice(None, None, step) for step in (1, *window.strides, 1, *window.dilations)]
+    return np.moveaxis(view[*steps], x.ndim - 1, -1).reshape(shape)
+
+
+def overlap_add(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
+    """The transpose of `patches`: adds each element to where in `shape` it would be read from."""
+    xp = namespace(pieces)
+    if pieces.size == 0:
+        return xp.zeros(shape, pieces.dtype)
+    if xp is jnp:
+        source = jax.ShapeDtypeStruct(tuple(shape), pieces.dtype)
+        return jax.linear_transpose(lambda x: patches(x, window), source)(pieces)[0]
+    total = pad(np.zeros(shape, pieces.dtype), window.padding)
+    for index, tap in enumerate(_tap_slices(window, window.placements(shape))):
+        total[:, *tap] += pieces[..., index, :]
+    return pad(total, [(-low, -high) for low, high in window.padding])

@@ -1,0 +1,144 @@
+"""Every form of convolution, against a loop over the taps in float64."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.ops.dsl import normal
+from tf2jax_kernels import winograd
+from tf2jax_kernels.convolution import convolve, convolve_transposed, filter_gradient
+from tf2jax_kernels.options import compiler_options
+from tf2jax_kernels.target import Target, targeting
+from tf2jax_kernels.windows import Window
+
+# input, filters, strides, dilations, padding
+LAYERS = {
+    "pointwise": ((2, 5, 6, 7), (1, 1, 7, 3), (2, 1), (1, 1), ((0, 0), (1, 0))),
+    "direct": ((2, 9, 8, 3), (3, 2, 3, 5), (2, 1), (1, 2), ((1, 1), (0, 3))),
+    "library": ((2, 9, 8, 9), (3, 3, 9, 10), (2, 3), (2, 1), ((2, 0), (4, 1))),
+    "few_outputs": ((2, 6, 5, 16), (3, 3, 16, 2), (1, 1), (1, 2), ((1, 1), (2, 2))),
+    "few_placements": ((1, 4, 4, 128), (2, 3, 128, 9), (1, 1), (1, 1), ((1, 0), (1, 1))),
+    "depthwise": ((2, 8, 9, 4), (3, 2, 1, 8), (2, 2), (1, 2), ((0, 1), (1, 1))),
+    "wide_depthwise": ((1, 300, 2), (260, 1, 2), (3,), (1,), ((2, 2),)),
+    "grouped": ((2, 7, 6, 6), (2, 3, 2, 9), (2, 1), (1, 1), ((1, 0), (1, 1))),
+    "wide_grouped": ((1, 11, 12, 4), (9, 8, 2, 2), (1, 2), (1, 1), ((1, 0), (1, 1))),
+    "volume": ((2, 6, 5, 4, 5), (2, 3, 2, 5, 3), (2, 1, 1), (2, 1, 1), ((1, 0), (1, 1), (0, 1))),
+}
+
+
+def reference(x, filters, window):
+    x = np.pad(x.astype(np.float64), [(0, 0), *window.padding, (0, 0)])
+    groups = x.shape[-1] // filters.shape[-2]
+    total = 0
+    for tap in np.ndindex(*window.sizes):
+        axes = zip(tap, window.dilations, window.spans, window.strides, x.shape[1:], strict=False)
+        read = x[:, *[slice(at * d, n - span + at * d + 1, s) for at, d, span, s, n in axes]]
+        weights = filters[tap].reshape(filters.shape[-2], groups, -1)
+        read = read.reshape(*read.shape[:-1], groups, -1)
+        total = total + np.einsum("...gc,cgo->...go", read, weights, optimize=True)
+    return total.reshape(*total.shape[:-2], -1)
+
+
+def compiled(function, platform="cpu", precision="default"):
+    """Runs the forms of any platform on the device at hand."""
+
+    def run(*arrays):
+        options = compiler_options(Target(jax.default_backend()))
+        with targeting(Target(platform, precision)), jax.default_matmul_precision("highest"):
+            return jax.jit(lambda *args: function(*args), compiler_options=options)(*arrays)
+
+    return run
+
+
+def relative_error(got, want):
+    assert got.shape == want.shape
+    return np.abs(np.asarray(got, np.float64) - want).max() / np.abs(want).max()
+
+
+@pytest.mark.parametrize("platform", ["numpy", "cpu", "gpu"])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_convolution_and_its_two_transposes(layer, platform):
+    shape, filter_shape, *geometry = LAYERS[layer]
+    window = Window(filter_shape[:-2], *geometry)
+    x, filters = normal(*shape), normal(*filter_shape)
+    want = reference(x, filters, window)
+    grad = normal(*want.shape, seed=1)
+
+    def products(x, filters, grad):
+        return (
+            convolve(x, filters, window),
+            convolve_transposed(grad, filters, window, shape),
+            filter_gradient(x, grad, window, filter_shape),
+        )
+
+    run = products if platform == "numpy" else compiled(products, platform)
+    y, x_grad, filter_grad = run(x, filters, grad)
+    assert relative_error(y, want) < 1e-5
+    # A transpose T of the linear map L satisfies <T(g), v> = <g, L(v)> for any v.
+    other_x, other_filters = normal(*shape, seed=2), normal(*filter_shape, seed=2)
+    close = {"abs": 1e-5 * np.linalg.norm(want)}
+    assert np.vdot(x_grad, other_x.astype(float)) == pytest.approx(
+        np.vdot(grad, reference(other_x, filters, window)), **close
+    )
+    assert np.vdot(filter_grad, other_filters.astype(float)) == pytest.approx(
+        np.vdot(grad, reference(x, other_filters, window)), **close
+    )
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("bfloat16", 2e-2), ("float16", 2e-3)])
+def test_reduced_precision_keeps_float32_results_and_gradients(precision, bound):
+    shape, filter_shape, *geometry = LAYERS["library"]
+    window = Window(filter_shape[:-2], *geometry)
+    x, filters = normal(*shape), normal(*filter_shape)
+
+    def with_gradient(x, filters):
+        y, pullback = jax.vjp(lambda filters: convolve(x, filters, window), filters)
+        return y, *pullback(y)
+
+    y, grad = compiled(with_gradient, "gpu", precision)(x, filters)
+    want = reference(x, filters, window)
+    assert y.dtype == grad.dtype == np.float32
+    assert 1e-5 < relative_error(y, want) < bound
+    assert (
+        relative_error(grad, filter_gradient(x.astype(float), want, window, filter_shape)) < bound
+    )
+
+
+@pytest.mark.parametrize("tile", [2, 4])
+@pytest.mark.parametrize("step_elements", [None, 2**21, 14_000, 3_000], ids=str)
+def test_winograd_whole_by_images_and_by_bands(tile, step_elements, monkeypatch):
+    window = Window.dense((3, 3))._replace(padding=((1, 1), (0, 2)))
+    x, filters = abs(normal(4, 13, 9, 8)), normal(3, 3, 8, 5)
+    transformed = winograd.transform_filters(filters, tile)
+
+    def run(x, transformed):
+        return winograd.convolve_transformed(x, transformed, window.padding)
+
+    if step_elements:
+        monkeypatch.setattr(winograd, "_STEP_ELEMENTS", step_elements)
+        run = compiled(run)
+    assert relative_error(run(x, transformed), reference(x, filters, window)) < 1e-5
+
+
+def test_winograd_is_offered_only_where_it_pays():
+    same = Window.dense((3, 3))._replace(padding=((1, 1), (1, 1)))
+
+    def tile(batch, size, channels, window=same, target=("cpu",)):
+        with targeting(Target(*target)):
+            shape = (batch, size, size, channels)
+            return winograd.best_tile(shape, (3, 3, channels, channels), window)
+
+    assert [tile(1, 56, 64), tile(1, 14, 256), tile(1, 7, 512), tile(16, 7, 512)] == [4, 2, None, 4]
+    assert tile(1, 56, 16) is None
+    assert tile(1, 56, 64, same._replace(strides=(2, 2))) is None
+    assert tile(1, 56, 64, target=("gpu",)) is None
+    assert tile(1, 56, 64, target=("cpu", "highest")) is None
+
+
+def test_integers_convolve_exactly():
+    window = Window((2, 2), (2, 1), (1, 1), ((0, 1), (1, 0)))
+    x, filters = (normal(1, 5, 4, 3) * 9e3).astype("i"), (normal(2, 2, 3, 2) * 9e3).astype("i")
+    got = compiled(lambda *arrays: convolve(*arrays, window), "gpu")(x, filters)
+    assert got.dtype == jnp.int32
+    np.testing.assert_array_equal(got, reference(x, filters, window))

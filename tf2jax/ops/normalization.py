@@ -1,0 +1,220 @@
+"""Batch normalisation, local response normalisation, and their gradient ops."""
+
+import math
+
+import jax
+import numpy as np
+
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.arithmetic import check_same_shape
+from tf2jax.ops.checks import check_rank
+from tf2jax.ops.reductions import sum_over
+from tf2jax.ops.registry import rule
+from tf2jax.ops.signature import ShapeOnly, Tensor
+from tf2jax.ops.support import stop_gradient
+from tf2jax.ops.windowing import from_channels_last, to_channels_last
+from tf2jax_kernels.arrays import is_traced, namespace
+from tf2jax_kernels.pooling import sum_pool
+from tf2jax_kernels.windows import Window
+
+
+def _rsqrt(x: Tensor) -> Tensor:
+    return 1 / np.sqrt(x) if namespace(x) is np else jax.lax.rsqrt(x)
+
+
+def _channel_sums(x: Tensor) -> Tensor:
+    return sum_over(x, tuple(range(x.ndim - 1)))
+
+
+def _check_per_channel(x: Tensor, **vectors: Tensor) -> None:
+    for name, vector in vectors.items():
+        if vector.shape != x.shape[-1:]:
+            raise InvalidArgumentError(
+                f"{name} has shape {list(vector.shape)}, but there are {x.shape[-1]} channels"
+            )
+
+
+def _image_or_volume(x: Tensor, data_format: str) -> Tensor:
+    if x.ndim not in (4, 5):
+        raise InvalidArgumentError(f"the input must have rank 4 or 5, not shape {list(x.shape)}")
+    return to_channels_last(x, data_format)
+
+
+def normalize(
+    x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, epsilon: float
+) -> Tensor:
+    """Batch normalisation of the last axis."""
+    _check_per_channel(x, scale=scale, offset=offset, mean=mean, variance=variance)
+    return (x - mean) * (_rsqrt(variance + epsilon) * scale) + offset
+
+
+@rule("FusedBatchNorm", "FusedBatchNormV2", widen=True)
+def fused_batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    offset: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> tuple[Tensor, ...]:
+    """Returns the result, the running statistics, and the statistics that were applied."""
+    xp, last = namespace(x), _image_or_volume(x, data_format)
+    # TensorFlow's gradient reaches neither the statistics given nor those returned.
+    applied = running = stop_gradient(mean), stop_gradient(variance)
+    if x.size == 0:
+        _check_per_channel(last, scale=scale, offset=offset)
+        return (x, *[xp.full(scale.shape, np.nan, scale.dtype)] * 4)
+    if is_training:
+        count = math.prod(last.shape[:-1])
+        batch_mean = _channel_sums(last) / count
+        applied = batch_mean, _channel_sums(xp.square(last - batch_mean)) / count
+        running = batch_mean, applied[1] * (count / max(count - 1, 1))
+        if exponential_avg_factor != 1:
+            _check_per_channel(last, mean=mean, variance=variance)
+            running = (
+                (1 - exponential_avg_factor) * mean + exponential_avg_factor * running[0],
+                (1 - exponential_avg_factor) * variance + exponential_avg_factor * running[1],
+            )
+    y = normalize(last, scale, offset, *applied, epsilon)
+    return (from_channels_last(y, data_format), *map(stop_gradient, running + applied))
+
+
+@rule("FusedBatchNormV3", widen=True)
+def fused_batch_norm_v3(
+    x: Tensor,
+    scale: Tensor,
+    offset: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> tuple[Tensor, ...]:
+    outputs = fused_batch_norm(
+        x,
+        scale,
+        offset,
+        mean,
+        variance,
+        epsilon=epsilon,
+        exponential_avg_factor=exponential_avg_factor,
+        data_format=data_format,
+        is_training=is_training,
+    )
+    return (*outputs, namespace(x).zeros((), scale.dtype))
+
+
+@rule("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", widen=True)
+def fused_batch_norm_grad(
+    grad: Tensor,
+    x: Tensor,
+    scale: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scratch: ShapeOnly[Tensor] = None,
+    *,
+    epsilon: float,
+    data_format: str,
+    is_training: bool,
+) -> tuple[Tensor, ...]:
+    check_same_shape(grad, x)
+    xp, unused = namespace(x), namespace(x).zeros(0, scale.dtype)
+    if x.size == 0:
+        return grad, xp.zeros_like(scale), xp.zeros_like(scale), unused, unused
+    grad, x = _image_or_volume(grad, data_format), _image_or_volume(x, data_format)
+    _check_per_channel(x, scale=scale, mean=mean, variance=variance)
+    mean, variance, count = stop_gradient(mean), stop_gradient(variance), math.prod(x.shape[:-1])
+    if is_training and is_traced(x):
+        # The statistics came from x, so second derivatives must follow them back to it.
+        own_mean = _channel_sums(x) / count
+        own_variance = _channel_sums(xp.square(x - own_mean)) / count
+        mean, variance = _varying_as(mean, own_mean), _varying_as(variance, own_variance)
+    inverse, centered = _rsqrt(variance + epsilon), x - mean
+    offset_grad, moment = _channel_sums(grad), _channel_sums(grad * centered)
+    if is_training:
+        grad = grad - offset_grad / count - centered * (inverse * inverse * (moment / count))
+    x_grad = from_channels_last(grad * (scale * inverse), data_format)
+    return x_grad, moment * inverse, offset_grad, unused, unused
+
+
+@jax.custom_jvp
+def _varying_as(value: Tensor, model: Tensor) -> Tensor:
+    """`value`, with the derivative of `model`."""
+    return value
+
+
+_varying_as.defjvp(lambda primals, tangents: (_varying_as(*primals), tangents[1]))
+
+
+@rule("BatchNormWithGlobalNormalization", widen=True)
+def global_batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    offset: Tensor,
+    scale: Tensor,
+    *,
+    variance_epsilon: float,
+    scale_after_normalization: bool,
+) -> Tensor:
+    check_rank(x, 4, "the input")
+    scale = scale if scale_after_normalization else namespace(x).ones_like(scale)
+    return normalize(x, scale, offset, mean, variance, variance_epsilon)
+
+
+@rule("BatchNormWithGlobalNormalizationGrad", widen=True)
+def global_batch_norm_grad(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scale: Tensor,
+    grad: Tensor,
+    *,
+    variance_epsilon: float,
+    scale_after_normalization: bool,
+) -> tuple[Tensor, ...]:
+    check_rank(x, 4, "the input")
+    check_same_shape(grad, x)
+    _check_per_channel(x, mean=mean, variance=variance, gamma=scale)
+    inverse = _rsqrt(variance + variance_epsilon)
+    factor = inverse * scale if scale_after_normalization else inverse
+    total, moment = _channel_sums(grad), _channel_sums(grad * (x - mean))
+    scale_grad = moment * inverse if scale_after_normalization else namespace(x).zeros_like(scale)
+    variance_grad = -0.5 * moment * factor * inverse * inverse
+    return grad * factor, -total * factor, variance_grad, total, scale_grad
+
+
+def _neighbourhood_sums(x: Tensor, radius: int) -> Tensor:
+    """For each channel, the sum of those within `radius` of it."""
+    if radius < 0:
+        raise InvalidArgumentError(f"depth_radius must not be negative, but is {radius}")
+    if x.size == 0:
+        return x
+    radius = min(radius, x.shape[-1] - 1)
+    window = Window.dense([2 * radius + 1])._replace(padding=((radius, radius),))
+    return sum_pool(x.reshape(-1, x.shape[-1], 1), window).reshape(x.shape)
+
+
+@rule("LRN", widen=True)
+def local_response_norm(
+    x: Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float
+) -> Tensor:
+    check_rank(x, 4, "the input")
+    return x * (bias + alpha * _neighbourhood_sums(x * x, depth_radius)) ** -beta
+
+
+@rule("LRNGrad", widen=True)
+def local_response_norm_grad(
+    grad: Tensor, x: Tensor, y: Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float
+) -> Tensor:
+    check_rank(x, 4, "the input")
+    check_same_shape(grad, x, y)
+    norm = bias + alpha * _neighbourhood_sums(x * x, depth_radius)
+    through_norm = _neighbourhood_sums(grad * y / norm, depth_radius)
+    return grad * norm**-beta - 2 * alpha * beta * x * through_norm

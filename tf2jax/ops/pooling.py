@@ -1,0 +1,357 @@
+"""Max and average pooling, and the ops that compute their gradients.
+
+TensorFlow's kernels disagree on ties and NaNs, and each rule follows its own.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tf2jax.errors import InvalidArgumentError, UnimplementedError
+from tf2jax.ops.arithmetic import check_same_shape
+from tf2jax.ops.checks import check_indices, check_rank
+from tf2jax.ops.registry import rule
+from tf2jax.ops.signature import ShapeOnly, Static, Tensor
+from tf2jax.ops.support import finite_limits, stop_gradient, updated
+from tf2jax.ops.windowing import (
+    channels_last_order,
+    check_output_shape,
+    from_channels_last,
+    sliding_window,
+    spatial_entries,
+    to_channels_last,
+)
+from tf2jax_kernels import pooling
+from tf2jax_kernels.arrays import is_traced, namespace
+from tf2jax_kernels.windows import Window, overlap_add, patches
+
+# MaxPool3DGrad gives the whole gradient to every element this close to the maximum.
+_NEAR_MAXIMUM = 1e-5
+
+
+def _window(
+    shape: Sequence[int],
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str = "NHWC",
+    explicit_paddings: Sequence[int] = (),
+) -> Window:
+    sizes = spatial_entries(ksize, len(shape), data_format, "ksize")
+    window = sliding_window(shape, sizes, strides, padding, data_format, (), explicit_paddings)
+    if any(max(margins) >= size for margins, size in zip(window.padding, sizes, strict=True)):
+        raise InvalidArgumentError(f"padding {window.padding} must be smaller than the window")
+    return window
+
+
+def _images(value: Tensor, data_format: str) -> Tensor:
+    check_rank(value, 5 if "D" in data_format else 4, "the input")
+    return to_channels_last(value, data_format)
+
+
+@rule("AvgPool", "AvgPool3D")
+def average_pool(
+    x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str, data_format: str
+) -> Tensor:
+    x = _images(x, data_format)
+    window = _window(x.shape, ksize, strides, padding, data_format)
+    return from_channels_last(pooling.average_pool(x, window), data_format)
+
+
+@rule("AvgPoolGrad", "AvgPool3DGrad", widen=True)
+def average_pool_grad(
+    sizes: Static[list[int]],
+    grad: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str,
+) -> Tensor:
+    xp, grad = namespace(grad), _images(grad, data_format)
+    shape = channels_last_order(sizes, grad.ndim, data_format, "orig_input_shape")
+    window = _window(shape, ksize, strides, padding, data_format)
+    check_output_shape(grad, shape, window, shape[-1], "grad")
+    shares = grad / pooling.element_counts(shape, window).astype(grad.dtype)
+    pieces = xp.broadcast_to(shares[..., None, :], (*grad.shape[:-1], window.tap_count, shape[-1]))
+    return from_channels_last(overlap_add(pieces, window, shape), data_format)
+
+
+def is_inside(shape: Sequence[int], window: Window, xp: Any) -> Tensor:
+    """Which elements of the patches are not padding."""
+    return patches(xp.ones((1, *shape[1:-1], 1), bool), window, False)
+
+
+def first_true(mask: Tensor) -> Tensor:
+    """Keeps only the first tap that is set in each patch."""
+    xp = namespace(mask)
+    order = xp.arange(mask.shape[-2], dtype=np.int32)[:, None]
+    return order == xp.where(mask, order, len(order)).min(-2, keepdims=True)
+
+
+def chosen_taps(values: Tensor, mask: Tensor) -> Tensor:
+    """The sum of each patch's chosen taps."""
+    return namespace(values, mask).where(mask, values, 0).sum(-2, dtype=values.dtype)
+
+
+def spread_to_taps(grad: Tensor, mask: Tensor) -> Tensor:
+    """The transpose of `chosen_taps`."""
+    return namespace(grad, mask).where(mask, grad[..., None, :], np.zeros((), grad.dtype))
+
+
+def lowest(dtype: np.dtype) -> Any:
+    return -np.inf if jnp.issubdtype(dtype, jnp.floating) else np.iinfo(dtype).min
+
+
+def _first_maxima(x: Tensor, window: Window) -> Tensor:
+    """Marks each patch's first maximum. A NaN wins if it comes first, and is skipped if not."""
+    xp, x = namespace(x), stop_gradient(x)
+    values, inside = patches(x, window), is_inside(x.shape, window, xp)
+    best = pooling.max_pool(x, window, lowest(x.dtype))[..., None, :]
+    return first_true((inside & (values == best)) | (first_true(inside) & (values != values)))
+
+
+def _near_maxima(x: Tensor, y: Tensor, window: Window) -> Tensor:
+    distances = abs(patches(x, window, np.nan) - y[..., None, :])
+    return distances < np.asarray(_NEAR_MAXIMUM, x.dtype)
+
+
+def with_selection(
+    compute: Callable[[Tensor], Tensor],
+    x: Tensor,
+    select: Callable[[Tensor, Tensor, Tensor], Tensor],
+) -> Tensor:
+    """`compute(x)`, whose derivative is `select(change, result, x)`."""
+    if not is_traced(x):
+        return compute(x)
+    differentiable = jax.custom_jvp(compute)
+    differentiable.defjvps(select)
+    return differentiable(x)
+
+
+@rule("MaxPool")
+def max_pool(
+    x: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str,
+    explicit_paddings: Sequence[int] = (),
+) -> Tensor:
+    x = _images(x, data_format)
+    if channels_last_order(ksize, 4, data_format, "ksize")[-1] > 1:
+        return from_channels_last(_pool_channels(x, ksize, strides, data_format), data_format)
+    window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    y = with_selection(
+        functools.partial(pooling.max_pool, window=window, floor=finite_limits(x.dtype)[0]),
+        x,
+        lambda change, _, x: chosen_taps(patches(change, window), _first_maxima(x, window)),
+    )
+    return from_channels_last(y, data_format)
+
+
+def _pool_channels(
+    x: Tensor, ksize: Sequence[int], strides: Sequence[int], data_format: str
+) -> Tensor:
+    *others, size = channels_last_order(ksize, 4, data_format, "ksize")
+    step = channels_last_order(strides, 4, data_format, "strides")[-1]
+    if others != [1, 1, 1] or step != size or x.shape[-1] % size:
+        raise UnimplementedError(
+            "a window over channels must cover no other axis, equal its stride, "
+            "and divide the number of channels"
+        )
+    groups = x.reshape(*x.shape[:-1], x.shape[-1] // size, size)
+    # As in TensorFlow, only a NaN that comes first is kept.
+    best = pooling.max_pool(groups.reshape(-1, size, 1), Window.dense([size]), lowest(x.dtype))
+    first = groups[..., 0]
+    return namespace(x).where(first != first, first, best.reshape(first.shape))
+
+
+@rule("MaxPoolV2")
+def max_pool_v2(
+    x: Tensor,
+    ksize: Static[list[int]],
+    strides: Static[list[int]],
+    *,
+    padding: str,
+    data_format: str,
+) -> Tensor:
+    return max_pool(x, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
+
+
+@rule("MaxPool3D")
+def max_pool_3d(
+    x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str, data_format: str
+) -> Tensor:
+    x = _images(x, data_format)
+    window = _window(x.shape, ksize, strides, padding, data_format)
+    y = with_selection(
+        functools.partial(pooling.max_pool, window=window, floor=-np.inf),
+        x,
+        lambda change, y, x: chosen_taps(patches(change, window), _near_maxima(x, y, window)),
+    )
+    return from_channels_last(y, data_format)
+
+
+@rule("MaxPoolGrad", widen=True)
+def max_pool_grad(
+    x: Tensor,
+    y: ShapeOnly[Tensor],
+    grad: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str,
+    explicit_paddings: Sequence[int] = (),
+) -> Tensor:
+    check_same_shape(y, grad)
+    x, grad = _images(x, data_format), _images(grad, data_format)
+    window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    check_output_shape(grad, x.shape, window, x.shape[-1], "grad")
+    pieces = spread_to_taps(grad, _first_maxima(x, window))
+    return from_channels_last(overlap_add(pieces, window, x.shape), data_format)
+
+
+@rule("MaxPoolGradV2", widen=True)
+def max_pool_grad_v2(
+    x: Tensor,
+    y: ShapeOnly[Tensor],
+    grad: Tensor,
+    ksize: Static[list[int]],
+    strides: Static[list[int]],
+    *,
+    padding: str,
+    data_format: str,
+) -> Tensor:
+    return max_pool_grad(
+        x, y, grad, ksize=ksize, strides=strides, padding=padding, data_format=data_format
+    )
+
+
+@rule("MaxPool3DGrad", widen=True)
+def max_pool_3d_grad(
+    x: Tensor,
+    y: Tensor,
+    grad: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str,
+) -> Tensor:
+    check_same_shape(y, grad)
+    x, y, grad = (_images(value, data_format) for value in (x, y, grad))
+    window = _window(x.shape, ksize, strides, padding, data_format)
+    check_output_shape(grad, x.shape, window, x.shape[-1], "grad")
+    xp, shares = namespace(x), grad[..., None, :]
+    # TensorFlow multiplies by the mask, so a NaN gradient reaches the whole window.
+    pieces = xp.where(_near_maxima(x, y, window), shares, shares * 0)
+    return from_channels_last(overlap_add(pieces, window, x.shape), data_format)
+
+
+@rule("MaxPoolGradGrad", "MaxPool3DGradGrad")
+def max_pool_grad_grad(
+    x: Tensor,
+    y: Tensor,
+    grad: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str,
+) -> Tensor:
+    check_same_shape(x, grad)
+    x, y, grad = (_images(value, data_format) for value in (x, y, grad))
+    window = _window(x.shape, ksize, strides, padding, data_format)
+    check_output_shape(y, x.shape, window, x.shape[-1], "orig_output")
+    matches = (patches(x, window) == y[..., None, :]) & is_inside(x.shape, window, namespace(x))
+    return from_channels_last(chosen_taps(patches(grad, window), first_true(matches)), data_format)
+
+
+@rule("MaxPoolGradGradV2")
+def max_pool_grad_grad_v2(
+    x: Tensor,
+    y: Tensor,
+    grad: Tensor,
+    ksize: Static[list[int]],
+    strides: Static[list[int]],
+    *,
+    padding: str,
+    data_format: str,
+) -> Tensor:
+    return max_pool_grad_grad(
+        x, y, grad, ksize=ksize, strides=strides, padding=padding, data_format=data_format
+    )
+
+
+@rule("MaxPoolWithArgmax")
+def max_pool_with_argmax(
+    x: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    include_batch_in_index: bool,
+) -> tuple[Tensor, Tensor]:
+    check_rank(x, 4, "the input")
+    if x.size == 0:
+        raise InvalidArgumentError(f"the input must not be empty, but has shape {list(x.shape)}")
+    window = _window(x.shape, ksize, strides, padding)
+    numbered = (len(x) if include_batch_in_index else 1, *x.shape[1:])
+    indices = namespace(x).arange(math.prod(numbered), dtype=np.int64).reshape(numbered)
+    mask = _first_maxima(x, window)
+    return chosen_taps(patches(x, window), mask), chosen_taps(patches(indices, window), mask)
+
+
+def _flat_indices(shape: Sequence[int], argmax: Tensor, include_batch: bool) -> Tensor:
+    if not include_batch:
+        starts = np.arange(shape[0], dtype=np.int64) * math.prod(shape[1:])
+        argmax = argmax + starts.reshape(-1, 1, 1, 1)
+    check_indices(argmax, math.prod(shape), "argmax")
+    return argmax
+
+
+@rule("MaxPoolGradWithArgmax", widen=True)
+def max_pool_grad_with_argmax(
+    x: ShapeOnly[Tensor],
+    grad: Tensor,
+    argmax: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    include_batch_in_index: bool,
+) -> Tensor:
+    check_rank(x, 4, "the input")
+    check_same_shape(grad, argmax)
+    check_output_shape(
+        grad, x.shape, _window(x.shape, ksize, strides, padding), x.shape[-1], "grad"
+    )
+    indices = _flat_indices(x.shape, argmax, include_batch_in_index)
+    zeros = namespace(grad).zeros(math.prod(x.shape), grad.dtype)
+    return updated(zeros, indices.ravel(), grad.ravel(), "add").reshape(x.shape)
+
+
+@rule("MaxPoolGradGradWithArgmax")
+def max_pool_grad_grad_with_argmax(
+    x: ShapeOnly[Tensor],
+    grad: Tensor,
+    argmax: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    include_batch_in_index: bool,
+) -> Tensor:
+    check_rank(x, 4, "the input")
+    check_same_shape(x, grad)
+    window = _window(x.shape, ksize, strides, padding)
+    check_output_shape(argmax, x.shape, window, x.shape[-1], "argmax")
+    return grad.ravel()[_flat_indices(x.shape, argmax, include_batch_in_index)]
