@@ -1,4 +1,12 @@
+from .api.composite_values import RaggedValue as RaggedValue
+from .api.composite_values import SparseValue as SparseValue
 from .api.graph import Graph as Graph
+from .api.loading import load as load
+from .api.loading import load_session_from_saved_model as load_session_from_saved_model
+from .api.model import Model as Model
+from .api.signatures import Signature as Signature
+from .api.tensor_specs import TensorSpec as TensorSpec
+from .compiler.pipeline import supported_ops as supported_ops
 from .dtypes import DType as DType
 from .dtypes import as_dtype as as_dtype
 from .dtypes import bfloat16 as bfloat16
@@ -54,9 +62,13 @@ from .errors import UnimplementedError as UnimplementedError
 from .errors import UnknownError as UnknownError
 from .formats.attr_values import FunctionRef as FunctionRef
 from .formats.attr_values import Shape as Shape
+from .formats.checkpoints import CheckpointReader as CheckpointReader
 from .graph.function import Function as Function
 from .graph.op_def import OpDef as OpDef
 from .graph.operation import Operation as Operation
 from .graph.operation import Output as Output
-from .compiler.pipeline import supported_ops as supported_ops
+from .runtime.eager.context import Context as Context
+from .runtime.eager.context import PlacementPolicy as PlacementPolicy
+from .runtime.eager.executor import Executor as Executor
+from .runtime.eager.handle import TensorHandle as TensorHandle
 from .runtime.session import Session as Session

@@ -188,7 +188,7 @@ class OpDef:
         """
         complete = {name: self._coerce(name, attrs) for name in attrs}
         if sizes is None:
-            sizes = self._input_sizes(complete, len(input_dtypes))
+            sizes = self.input_sizes(complete, len(input_dtypes))
         start = 0
         for arg, size in zip(self.inputs, sizes, strict=True):
             _infer(arg, tuple(input_dtypes[start : start + size]), complete)
@@ -213,7 +213,7 @@ class OpDef:
         except InvalidArgumentError as error:
             raise error.within(f"attr {name!r}") from None
 
-    def _input_sizes(self, attrs: Attrs, count: int) -> list[int]:
+    def input_sizes(self, attrs: Attrs, count: int) -> list[int]:
         """Shares `count` tensors among the inputs."""
         sizes = [_known_size(arg, attrs) for arg in self.inputs]
         open_lists = [

@@ -21,6 +21,7 @@ class Engine:
         self.sharding = jax.sharding.SingleDeviceSharding(device.jax_device)
         self.target = Target(device.type.lower(), precision)
         self.resources = resources
+        self.is_closed = False
         self._resident: dict[int, tuple[weakref.ref[np.ndarray], jax.Array]] = {}
 
     def resident(self, array: np.ndarray) -> jax.Array:
@@ -33,5 +34,7 @@ class Engine:
             copies[key] = weakref.ref(array, lambda _: copies.pop(key, None)), copy
         return copies[key][1]
 
-    def release(self) -> None:
+    def close(self) -> None:
+        self.is_closed = True
+        self.resources.clear()
         self._resident.clear()

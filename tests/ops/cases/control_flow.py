@@ -1,3 +1,5 @@
+import numpy as np
+
 from tests.ops.dsl import Case, Function, Op, boolean, const, f32, i32, normal, strings, variable
 from tf2jax.dtypes import DType
 
@@ -68,7 +70,7 @@ CASES = [
         "flag",
         [boolean(False), normal(3)],
         {"then_branch": unary("Sin"), "else_branch": unary("Cos"), "Tout": [FLOAT]},
-        xla=True,
+        want=[np.cos(normal(3))],
     ),
     Case("Case", "second", [i32(1), normal(3)], BRANCHES),
     Case("StatelessCase", "negative_takes_last", [i32(-1), normal(3)], BRANCHES),

@@ -1,0 +1,78 @@
+"""One choice of feeds, fetches and targets in a graph, as a function of the fed values."""
+
+import threading
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tf2jax.compiler.pipeline import lower_graph
+from tf2jax.compiler.program import Block
+from tf2jax.compiler.schedule import ancestors
+from tf2jax.dtypes import DType, as_dtype
+from tf2jax.errors import CancelledError, InvalidArgumentError
+from tf2jax.formats.tensors import as_array
+from tf2jax.graph.graph import Graph, Operation, Output
+from tf2jax.runtime.engine import Engine
+from tf2jax.runtime.executable import from_xla
+from tf2jax.runtime.plan import Plan
+
+
+class Request:
+    """`check` may refuse the operations that it needs. Those in `done` have already run."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        engine: Engine,
+        check: Callable[[Iterable[Operation]], None],
+        fetches: Sequence[Output],
+        feeds: Sequence[Output],
+        targets: Sequence[Operation],
+        done: Collection[Operation] = (),
+    ) -> None:
+        self._graph, self._engine, self._check = graph, engine, check
+        self._fetches, self._feeds, self._targets, self._done = fetches, feeds, targets, done
+        self._is_typed = all(tensor.dtype is not None for tensor in feeds)
+        self._plans: dict[Hashable, Plan] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, *values: Any) -> list[Any]:
+        if self._engine.is_closed:
+            raise CancelledError("the session is closed")
+        # The output of an unknown op takes the dtype of what it is fed.
+        key = self._graph.version, self._is_typed or tuple([value.dtype for value in values])
+        plan = self._plans.get(key) or self._plan(key, values)
+        try:
+            return [np.array(y) if hasattr(y, "__array__") else y for y in plan(*values)]
+        except jax.errors.JaxRuntimeError as error:
+            raise from_xla(error) from error
+
+    def convert(self, values: Iterable[Any]) -> list[Any]:
+        return list(map(feed_value, self._feeds, values))
+
+    def _plan(self, key: Hashable, values: Sequence[Any]) -> Plan:
+        feeds = {
+            tensor: tensor.dtype or as_dtype(value.dtype)
+            for tensor, value in zip(self._feeds, values, strict=True)
+        }
+        fetches, targets, resources = self._fetches, self._targets, self._engine.resources
+
+        def lower() -> Block:
+            return lower_graph(self._graph.library, feeds, fetches, targets, resources, self._done)
+
+        with self._lock:
+            if key not in self._plans:
+                self._check(ancestors(fetches, targets, feeds))
+                self._plans = {key: Plan(lower, self._engine)}
+            return self._plans[key]
+
+
+def feed_value(tensor: Output, value: Any) -> Any:
+    if tensor.dtype in (DType.resource, DType.variant) and not hasattr(value, "__array__"):
+        return value  # What an earlier run fetched.
+    try:
+        return as_array(value, tensor.dtype)
+    except InvalidArgumentError as error:
+        raise error.within(f"feed {tensor.name!r}") from None
