@@ -36,7 +36,7 @@ def remove_if_present(path: str) -> None:
 
 @contextlib.contextmanager
 def scratch_beside(path: PathLike) -> Iterator[str]:
-    """An unused name in the same folder, from which a rename is atomic. It is removed afterwards."""
+    """An unused name in the same folder, where a rename is atomic. It is removed afterwards."""
     scratch = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
     try:
         with os_errors(f"cannot write {path}"):

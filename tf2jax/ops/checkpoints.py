@@ -141,7 +141,7 @@ def sharded_filespec(basename: Static[bytes], num_shards: Static[int]) -> Tensor
     return b"%b-?????-of-%05d" % (basename, num_shards)
 
 
-# TensorFlow calls the next two stateless, but files change between runs, so they must not be folded.
+# TensorFlow calls the next two stateless, but files change between runs, so they cannot be folded.
 @host_rule("ReadFile", effect=Effect.READS)
 def read_file(filename: Static[bytes]) -> Tensor:
     return files.read_file(os.fsdecode(filename))

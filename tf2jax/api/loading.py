@@ -1,0 +1,178 @@
+"""Loads model files into a graph and a session."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from tf2jax.api.graph import Graph
+from tf2jax.api.model import Model
+from tf2jax.api.object_view import add_object_signatures
+from tf2jax.api.runner import Runner, SkippedStep
+from tf2jax.api.savers import add_saver, find_usual_saver, variables_by_name
+from tf2jax.api.start_up import conventional_initializers, run_steps
+from tf2jax.errors import (
+    DataLossError,
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+)
+from tf2jax.formats import meta_graphs
+from tf2jax.formats.checkpoints import CheckpointReader, checkpoint_prefix, find_checkpoint
+from tf2jax.formats.choices import list_choices
+from tf2jax.formats.files import PathLike
+from tf2jax.formats.model_files import ModelFile, read_model_file
+from tf2jax.graph.graph import Operation
+from tf2jax.runtime.devices import Device, JaxDevice
+from tf2jax.runtime.session import Session
+from tf2jax_protos.config_pb2 import ConfigProto
+from tf2jax_protos.graph_pb2 import GraphDef
+from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel
+
+
+def load(
+    path: PathLike,
+    tags: str | Iterable[str] | None = None,
+    checkpoint: PathLike | None = None,
+    device: str | Device | JaxDevice | None = None,
+    precision: str = "default",
+) -> Model:
+    """Loads a GraphDef, a MetaGraph or a SavedModel, binary or text, ready to run.
+
+    `tags` choose among a SavedModel's graphs. `checkpoint` gives the variables' values, which are
+    otherwise looked for beside the model. A fault in a node stops only the runs that need it.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidArgumentError(f"expected the path of a model, not {type(path).__name__}")
+    model_file = meta_graphs.find_model_file(os.fspath(path))
+    content = read_model_file(model_file)
+    graph = Graph()
+    if isinstance(content, GraphDef):
+        meta_graph, graph_def = MetaGraphDef(), content
+    else:
+        meta_graph = meta_graphs.select_meta_graph(content, tags)
+        graph_def = meta_graph.graph_def
+    graph.import_graph_def(graph_def, validate=False)
+    session = Session(graph, device, precision, soft_placement=True)
+    prefix = _choose_checkpoint(content, model_file, checkpoint)
+    assets = meta_graphs.asset_feeds(meta_graph, model_file)
+    own_feeds = {*assets, meta_graph.saver_def.filename_tensor_name}
+    if meta_graph.object_graph_def.nodes and not meta_graphs.signature_keys(meta_graph):
+        add_object_signatures(graph, meta_graph, prefix, assets)
+    _ensure_saver(graph, meta_graph, prefix, is_required=checkpoint is not None)
+    own_feeds.add(meta_graph.saver_def.filename_tensor_name)
+    skipped = _start_up(session, meta_graph, prefix, assets)
+    return Model(Runner(session, skipped, own_feeds), meta_graph)
+
+
+def _choose_checkpoint(
+    content: ModelFile, model_file: str, checkpoint: PathLike | None
+) -> str | None:
+    if checkpoint is not None:
+        prefix = find_checkpoint(os.fspath(checkpoint))
+        if prefix is None:
+            raise NotFoundError(
+                f"there is no checkpoint at {checkpoint}; give the path of its .index file, "
+                "its V1 file or its folder"
+            )
+        return prefix
+    if isinstance(content, SavedModel):
+        return _saved_variables(model_file)
+    return find_checkpoint(checkpoint_prefix(model_file)) if model_file.endswith(".meta") else None
+
+
+def _saved_variables(model_file: str) -> str | None:
+    prefix = os.path.join(os.path.dirname(model_file), "variables", "variables")
+    return prefix if os.path.exists(f"{prefix}.index") else None
+
+
+def _ensure_saver(
+    graph: Graph, meta_graph: MetaGraphDef, prefix: str | None, is_required: bool
+) -> None:
+    """Leaves `saver_def` either usable or empty."""
+    if graph.find_operation(meta_graph.saver_def.restore_op_name.partition(":")[0]):
+        return
+    meta_graph.ClearField("saver_def")
+    saver, variables = find_usual_saver(graph), variables_by_name(graph)
+    if saver is None and variables and prefix is not None:
+        # With no saver to go by, a variable that the checkpoint lacks may be one that is not saved.
+        reader = CheckpointReader(prefix)
+        if not any(name in reader for name in variables):
+            raise NotFoundError(
+                f"checkpoint {prefix} has none of the graph's variables, {list_choices(variables)}"
+                f"\nIt has: {list_choices(reader.names)}"
+            )
+        variables = {name: node for name, node in variables.items() if name in reader}
+    if saver is not None or variables:
+        meta_graph.saver_def.CopyFrom(saver or add_saver(graph, variables))
+    elif is_required:
+        raise InvalidArgumentError("the graph has no variables, so it takes no checkpoint")
+
+
+def _node(session: Session, name: str) -> Operation:
+    return session.graph.operation_by_name(name.partition(":")[0])
+
+
+def _restore_feeds(
+    meta_graph: MetaGraphDef, prefix: str, assets: Mapping[str, bytes]
+) -> dict[str, bytes]:
+    return {**assets, meta_graph.saver_def.filename_tensor_name: os.fsencode(prefix)}
+
+
+def _start_up(
+    session: Session, meta_graph: MetaGraphDef, prefix: str | None, assets: Mapping[str, bytes]
+) -> list[SkippedStep]:
+    skipped = []
+    if prefix is not None and meta_graph.saver_def.restore_op_name:
+        restore = _node(session, meta_graph.saver_def.restore_op_name)
+        feeds = _restore_feeds(meta_graph, prefix, assets)
+        skipped = run_steps(session, [restore], feeds, excused=UnimplementedError)
+    if init_op := meta_graphs.init_op(meta_graph):
+        init = [_node(session, init_op)]
+        return skipped + run_steps(session, init, assets, excused=UnimplementedError)
+    initializers = conventional_initializers(session.graph, meta_graph)
+    return skipped + run_steps(session, initializers, assets, excused=Error)
+
+
+def load_session_from_saved_model(
+    export_dir: PathLike,
+    tags: Iterable[str],
+    graph: Graph,
+    *,
+    device: str | Device | JaxDevice | None = None,
+    precision: str = "default",
+    config: ConfigProto | bytes | None = None,
+) -> tuple[Session, MetaGraphDef]:
+    """Fills an empty `graph` from a SavedModel as strictly as TensorFlow's C API does.
+
+    The session has its variables restored and its init op run.
+    """
+    if graph.operations:
+        raise InvalidArgumentError("a SavedModel can only be loaded into an empty graph")
+    model_file = meta_graphs.find_saved_model(os.fspath(export_dir))
+    if model_file is None:
+        raise NotFoundError(f"there is no saved_model.pb or saved_model.pbtxt in {export_dir}")
+    content = read_model_file(model_file)
+    if not isinstance(content, SavedModel):
+        raise DataLossError(f"{model_file} holds a {type(content).__name__}, not a SavedModel")
+    meta_graph = meta_graphs.select_meta_graph(content, tags)
+    for node in meta_graph.graph_def.node:
+        if node.op == "Const" and "value" not in node.attr:
+            raise FailedPreconditionError(f"the Const node {node.name!r} has no value")
+    assets, init_op = (
+        meta_graphs.asset_feeds(meta_graph, model_file),
+        meta_graphs.init_op(meta_graph),
+    )
+    session = Session(graph, device, precision, config=config)
+    graph.import_graph_def(meta_graph.graph_def)
+    try:
+        if meta_graph.HasField("saver_def") and (prefix := _saved_variables(model_file)):
+            feeds = _restore_feeds(meta_graph, prefix, assets)
+            session.run([], feeds, [meta_graph.saver_def.restore_op_name])
+        if init_op:
+            session.run([], assets, [init_op])
+    except Error:
+        session.close()
+        graph.remove_operations(graph.operations)
+        raise
+    return session, meta_graph

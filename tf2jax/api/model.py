@@ -1,0 +1,103 @@
+"""A loaded model."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+from tf2jax.api.runner import Call, Runner
+from tf2jax.api.signatures import Signatures
+from tf2jax.api.tensor_specs import TensorSpec, spec_of
+from tf2jax.errors import FailedPreconditionError, InvalidArgumentError
+from tf2jax.formats.files import PathLike
+from tf2jax.graph.graph import Operation, Output
+from tf2jax_protos.model_pb2 import MetaGraphDef
+
+_MAX_CALLS = 256
+
+
+class Model:
+    """What `tf2jax.load` returns. Its variables last between calls, and all calls share them."""
+
+    def __init__(self, runner: Runner, meta_graph: MetaGraphDef) -> None:
+        self.graph = runner.graph
+        self.session = runner.session
+        self.meta_graph = meta_graph
+        self.signatures = Signatures(meta_graph, runner)
+        self._runner = runner
+        self._calls: dict[Hashable, Call] = {}
+
+    def __repr__(self) -> str:
+        signatures = f", signatures {list(self.signatures)}" * bool(self.signatures)
+        return f"<Model of {len(self.graph.operations)} operations{signatures}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees the variables and the compiled code."""
+        self.session.close()
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        """The graph's placeholders. Any other tensor can be fed too."""
+        return self._runner.inputs
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        """A guess at the graph's results. Any other tensor can be fetched too."""
+        return self._runner.outputs
+
+    def input_spec(self, name: str) -> TensorSpec:
+        return spec_of(self._runner.find_feed(name))
+
+    def missing_inputs(self, fetches: Sequence[str], feeds: Sequence[str]) -> list[TensorSpec]:
+        """The placeholders that `fetches` depend on and that `feeds` leave without a value."""
+        runner = self._runner
+        given = set(map(runner.find_feed, feeds))
+        return list(map(spec_of, runner.missing_inputs(map(runner.find_fetch, fetches), given)))
+
+    def run(
+        self,
+        fetches: Sequence[str | Output],
+        feeds: Mapping[Any, Any] | None = None,
+        targets: Sequence[str | Operation] = (),
+    ) -> list[Any]:
+        """The fetched tensors as NumPy arrays. `targets` are nodes to run for their effects."""
+        feeds = {} if feeds is None else feeds
+        if isinstance(fetches, str | Output) or isinstance(targets, str | Operation):
+            raise InvalidArgumentError("fetches and targets are lists, even when there is just one")
+        if type(feeds) is not dict and not isinstance(feeds, Mapping):
+            raise InvalidArgumentError("feeds are a dict from tensor names to values")
+        key = tuple(fetches), tuple(feeds), tuple(targets)
+        call = self._calls.get(key)
+        if call is None:
+            if len(self._calls) >= _MAX_CALLS:
+                self._calls.clear()
+            call = self._calls[key] = self._prepare(*key)
+        return call(feeds.values())
+
+    def _prepare(
+        self,
+        fetches: Sequence[str | Output],
+        feeds: Sequence[str | Output],
+        targets: Sequence[str | Operation],
+    ) -> Call:
+        runner = self._runner
+        fed = list(map(runner.find_feed, feeds))
+        fetched, run = list(map(runner.find_fetch, fetches)), list(map(runner.find_target, targets))
+        return Call(runner, fetched, fed, run, list(map(spec_of, fed)))
+
+    def save_checkpoint(self, prefix: PathLike) -> str:
+        """Saves the variables under the keys that the model was loaded from.
+
+        Returns the prefix to give to `tf2jax.load(..., checkpoint=)` or to TensorFlow. If the save
+        fails, an earlier checkpoint with this prefix stays whole.
+        """
+        saver = self.meta_graph.saver_def
+        if not saver.save_tensor_name:
+            raise FailedPreconditionError("the model has no variables to save")
+        self.run([saver.save_tensor_name], {saver.filename_tensor_name: os.fsencode(prefix)})
+        return os.fspath(prefix)
