@@ -9,7 +9,6 @@ from tf2jax.ops.checks import check_axis, check_indices, check_rank
 from tf2jax.ops.filling import zeros
 from tf2jax.ops.gather import take
 from tf2jax.ops.registry import host_rule, rule
-from tf2jax.ops.scatter import put
 from tf2jax.ops.signature import Static, Tensor
 from tf2jax_kernels.arrays import namespace
 
@@ -19,6 +18,7 @@ _MAX_HASHED = 128
 
 @host_rule("Where")
 def where(condition: Tensor) -> np.ndarray:
+    check_rank(condition, 1, "condition", at_least=True)
     # NumPy scans a flat array of booleans several times faster than any other.
     positions = np.flatnonzero(condition.astype(bool, copy=False))
     result = np.empty((len(positions), condition.ndim), np.int64)
@@ -26,7 +26,7 @@ def where(condition: Tensor) -> np.ndarray:
         quotients = positions // max(condition.shape[axis], 1)
         result[:, axis] = positions - quotients * condition.shape[axis]
         positions = quotients
-    result[:, :1] = positions[:, None]
+    result[:, 0] = positions
     return result
 
 
@@ -120,6 +120,7 @@ def dynamic_stitch(indices: Sequence[Static[np.ndarray]], data: Sequence[Tensor]
     check_indices(targets, count)
     sources = np.full(count, -1)
     sources[targets] = np.arange(len(targets))
-    if count == len(targets) and sources.min(initial=0) == 0:
-        return take(rows, sources)
-    return put(zeros((count, *rows.shape[1:]), rows), targets, rows)
+    if sources.min(initial=0) < 0:
+        sources[sources < 0] = len(rows)
+        rows = namespace(rows).concatenate([rows, zeros((1, *rows.shape[1:]), rows)])
+    return take(rows, sources)

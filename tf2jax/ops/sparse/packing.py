@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats.tensors import decode_tensor, encode_tensor
+from tf2jax.formats.varints import pack_varints
 from tf2jax.ops.checks import check_rank
 from tf2jax.ops.registry import host_rule
 from tf2jax.ops.resources import OpContext
@@ -80,8 +81,16 @@ def _batched(tensors: Sequence[Sparse], batch: tuple[int, ...], dtype: DType) ->
 def _packed(tensor: Sparse, dtype: DType, out_type: DType) -> list[object]:
     if out_type is DType.variant:
         return [_Wrapped(np.array(part)) for part in tensor]
-    dtypes = DType.int64, dtype, DType.int64
-    return [encode_tensor(*pair).SerializeToString() for pair in zip(tensor, dtypes, strict=True)]
+    return list(map(_serialized, tensor, (DType.int64, dtype, DType.int64)))
+
+
+def _serialized(array: np.ndarray, dtype: DType) -> bytes:
+    proto = encode_tensor(array, dtype)
+    # Here, unlike in SerializeTensor, TensorFlow packs strings into the content field too.
+    if strings := list(proto.string_val):
+        proto.ClearField("string_val")
+        proto.tensor_content = pack_varints(map(len, strings)) + b"".join(strings)
+    return proto.SerializeToString()
 
 
 def _unpacked(item: object) -> np.ndarray:
