@@ -126,16 +126,17 @@ def _svd_jvp(full_matrices: bool, inputs: Tensor, changes: Tensor) -> tuple[Tens
     return outputs, (diagonal.real, u_change, v_change)
 
 
-def _require_converged(values: Tensor) -> None:
+def _require_no_nans(values: Tensor) -> None:
     require(~jnp.isnan(values), "the eigendecomposition failed; is the input finite?")
 
 
 @jax_rule("SelfAdjointEigV2", "BatchSelfAdjointEigV2", widen=True)
 def self_adjoint_eig(matrix: Tensor, *, compute_v: bool) -> tuple[Tensor, Tensor]:
     check_square(matrix)
-    values, vectors = _eigh(jnp.tril(matrix) + conjugate_transpose(jnp.tril(matrix, -1)))
+    hermitian = jnp.tril(matrix) + conjugate_transpose(jnp.tril(matrix, -1))
     if matrix.shape[-1] > 1:
-        _require_converged(values)
+        _require_no_nans(hermitian)
+    values, vectors = _eigh(hermitian)
     return values, vectors if compute_v else _UNUSED
 
 
@@ -162,7 +163,13 @@ def self_adjoint_eig_stacked(matrix: Tensor) -> Tensor:
 def eig(matrix: Tensor, *, compute_v: bool) -> tuple[Tensor, Tensor]:
     check_square(matrix)
     values, vectors = _eig(matrix) if compute_v else (jnp.linalg.eigvals(matrix), _UNUSED)
-    _require_converged(values)
+    _require_no_nans(values)
+    if matrix.dtype.kind == "c":
+        # TensorFlow sorts by magnitude, but only for complex input.
+        order = jnp.argsort(abs(stop_gradient(values)))
+        values = jnp.take_along_axis(values, order, -1)
+        if compute_v:
+            vectors = jnp.take_along_axis(vectors, order[..., None, :], -1)
     return values, vectors
 
 
@@ -184,7 +191,7 @@ def _eig_jvp(inputs: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
 @jax_rule("MatrixDeterminant", "BatchMatrixDeterminant", widen=True)
 def determinant(matrix: Tensor) -> Tensor:
     check_square(matrix)
-    return _determinant(matrix)
+    return _determinant(matrix) if matrix.size else np.ones(matrix.shape[:-2])
 
 
 @jax.custom_jvp
@@ -272,7 +279,7 @@ def matrix_logarithm(matrix: Tensor) -> Tensor:
 
 
 def _logarithm(matrix: Tensor) -> Tensor:
-    """Takes square roots until the matrix is near the identity, where a short quadrature is exact."""
+    """Takes square roots until it nears the identity, where a short quadrature is exact."""
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
     roots, near = jax.lax.while_loop(
         lambda state: (jnp.linalg.norm(state[1] - identity, 1) > 0.5) & (state[0] < 64),

@@ -12,7 +12,6 @@ from tf2jax.ops.signature import Known, Static, Tensor
 from tf2jax.ops.support import stop_gradient
 from tf2jax_kernels.arrays import namespace
 
-
 _MAIN = [0]
 
 

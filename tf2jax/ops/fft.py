@@ -13,7 +13,7 @@ def _transform(kind: str, x: Tensor, lengths: Sequence[int], axes: Sequence[int]
     """Crops or pads `axes` to `lengths` and applies NumPy's `kind`: fftn, irfftn and so on."""
     if len(lengths) != len(axes) or len(set(axes)) < len(axes) or min(lengths, default=0) < 0:
         raise InvalidArgumentError(
-            f"fft_length {list(lengths)} must give a size for each of the distinct axes {list(axes)}"
+            f"fft_length {list(lengths)} must give one size per distinct axis of {list(axes)}"
         )
     xp = namespace(x)
     if not axes:

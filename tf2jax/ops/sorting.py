@@ -170,7 +170,7 @@ def histogram_fixed_width(values: Tensor, value_range: Tensor, bins: Static[int]
 
 @rule("IsotonicRegression")
 def isotonic_regression(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The closest non-increasing rows, found by pooling all rising neighbours until none is left."""
+    """The closest non-increasing rows, found by pooling rising neighbours until none is left."""
     check_rank(x, 1, "the input", at_least=True)
     if not x.size:
         return x, x
