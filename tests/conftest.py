@@ -1,5 +1,6 @@
 import pytest
 
+from tests.building import Terse
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.region import Region
 from tf2jax.runtime.warmth import Warmth
@@ -27,3 +28,8 @@ def compiles(monkeypatch):
 
     monkeypatch.setattr(Executable, "__init__", counting)
     return seen
+
+
+@pytest.fixture
+def g():
+    return Terse()

@@ -86,6 +86,7 @@ def main():
     parser.add_argument("families", nargs="*", choices=FAMILIES)
     parser.add_argument("--again", action="store_true", help="also redo unchanged cases")
     args = parser.parse_args()
+    tf.compat.v1.disable_control_flow_v2()  # The gradients of TensorArray ops need this.
     for family in args.families or FAMILIES:
         print(family)
         fresh = []

@@ -66,8 +66,10 @@ class Lowering:
         if value not in self._refs:
             return value
         dtype = self._refs[value]
-        site = Site.of_op("ReadVariableOp", name, {"dtype": dtype}, [DType.resource])
-        return self._apply_rule(site, [value])[0]
+        node = make_node(
+            "ReadVariableOp", name, [value], {"dtype": dtype}, [dtype], self._resources
+        )
+        return self.builder.append(node).outputs[0]
 
     def copy_kind(self, value: Value, model: Value) -> Value:
         """Makes `value` a ref if `model` is one."""

@@ -1,14 +1,21 @@
 """Where and how programs run: a device, a precision, and the weights held on that device."""
 
 import weakref
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.resources import ResourceStore
+from tf2jax.ops.resources import ResourceStore, Variable
 from tf2jax.runtime.devices import Device
 from tf2jax_kernels.target import PRECISIONS, Target
+
+
+@dataclass(frozen=True)
+class Weight:
+    on_host: np.ndarray
+    on_device: jax.Array
 
 
 class Engine:
@@ -22,19 +29,26 @@ class Engine:
         self.target = Target(device.type.lower(), precision)
         self.resources = resources
         self.is_closed = False
-        self._resident: dict[int, tuple[weakref.ref[np.ndarray], jax.Array]] = {}
+        self._weights: weakref.WeakValueDictionary[int, Weight] = weakref.WeakValueDictionary()
 
-    def resident(self, array: np.ndarray) -> jax.Array:
-        """The device's copy of an array that never changes, made once and shared by all plans."""
-        key, copies = id(array), self._resident
-        if key not in copies:
-            with jax.enable_x64(True):
-                # A copy that aliased the array would keep it, and so this entry, alive for ever.
-                copy = jax.device_put(array, self.sharding, may_alias=False)
-            copies[key] = weakref.ref(array, lambda _: copies.pop(key, None)), copy
-        return copies[key][1]
+    def place(self, array: np.ndarray) -> jax.Array:
+        """An array that never changes, on the device. On a CPU the two may share memory."""
+        with jax.enable_x64(True):
+            placed: jax.Array = jax.device_put(array, self.sharding)
+        return placed
+
+    def weight(self, array: np.ndarray) -> Weight:
+        """Places a constant once for all the regions that hold on to the result."""
+        if (weight := self._weights.get(id(array))) is None:
+            weight = self._weights[id(array)] = Weight(array, self.place(array))
+        return weight
+
+    def settle(self, variable: Variable) -> None:
+        """Moves a value that the host wrote to the device, where it then stays."""
+        with self.resources.update_lock:
+            if type(variable.value) is np.ndarray and variable.value.dtype != object:
+                variable.value = self.place(variable.value)
 
     def close(self) -> None:
         self.is_closed = True
         self.resources.clear()
-        self._resident.clear()

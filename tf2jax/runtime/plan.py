@@ -71,7 +71,7 @@ class _Prepared:
     def _place(self, weights: Sequence[Any]) -> None:
         # Integers are mostly shapes, which the host reads.
         self.weights = [
-            weight if weight.dtype.kind in "iubO" else self._engine.resident(weight)
+            weight if weight.dtype.kind in "iubO" else self._engine.place(weight)
             for weight in weights
         ]
 

@@ -16,7 +16,7 @@ from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.resources import Composite, Variable
 from tf2jax.ops.rules import Runs
-from tf2jax.runtime.engine import Engine
+from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
 
@@ -83,13 +83,13 @@ class Region:
                     continue
                 variables[value] = len(key)
                 key.append(value.dtype)
+                if type(value.value) is np.ndarray:
+                    self._engine.settle(value)
                 value = value.value
                 if value is None:
                     key.append(None)
                     continue
                 key.append(value.dtype if not isinstance(value, Composite) else None)
-                if type(value) is np.ndarray and value.dtype != object:
-                    value = self._engine.resident(value)
             if isinstance(value, Composite):
                 leaves, structure = jax.tree.flatten(value)
                 if any(leaf.dtype == object for leaf in leaves):
@@ -115,8 +115,12 @@ class Region:
                 self._runners[key] = self._compile(inputs, arrays)
             return self._runners[key]
 
+    @functools.cached_property
+    def _placed_weights(self) -> list[Weight]:
+        return [self._engine.weight(value.constant) for value in self._weights]
+
     def _compile(self, inputs: Sequence[Any], arrays: Sequence[Any]) -> _Runner:
-        weights = [self._engine.resident(value.constant) for value in self._weights]
+        weights = [weight.on_device for weight in self._placed_weights]
         routine = staged_routine(self._spec.block, self._spec.concrete)
         structures: list[Any] = []
 

@@ -1,6 +1,6 @@
 """Algebraic rewrites, indexed by the op at the root of their pattern."""
 
-from tf2jax.compiler.rewrites import affine
+from tf2jax.compiler.rewrites import affine, slices
 from tf2jax.compiler.simplify import Rewrite
 
 REWRITES: dict[str, list[Rewrite]] = {
@@ -12,5 +12,7 @@ REWRITES: dict[str, list[Rewrite]] = {
     "Add": [affine.merge_shifts],
     "AddV2": [affine.merge_shifts],
     "BiasAdd": [affine.merge_shifts],
+    "Slice": [slices.measure_whole_axes],
+    "StridedSlice": [slices.index_before_slicing],
     "Sub": [affine.merge_shifts],
 }

@@ -1,0 +1,97 @@
+"""Each rewrite must fire where it should, and must not change the answer anywhere."""
+
+import numpy as np
+import pytest
+
+from tests.comparing import assert_same
+from tests.ops.dsl import normal, uniform
+from tf2jax import Session
+from tf2jax.compiler import pipeline
+from tf2jax.compiler.program import walk
+from tf2jax.ops.resources import ResourceStore
+
+IMAGE = normal(2, 6, 6, 3)
+WINDOW = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+
+
+@pytest.fixture
+def optimized(g, monkeypatch):
+    """Checks the fetches against a run without rewrites, and gives the ops that are left."""
+
+    def check(fetches, value=IMAGE):
+        x = g.graph.output_by_name("x")
+        resources = ResourceStore()
+        block = pipeline.lower_graph(g.graph.library, {x: x.dtype}, fetches, [], resources)
+        ops = [node.op for node in walk(pipeline.optimize(block, resources).main.nodes)]
+        found = Session(g.graph, precision="highest").run(fetches, {x: value})
+        monkeypatch.setattr(pipeline, "REWRITES", {})
+        plain = Session(g.graph, precision="highest").run(fetches, {x: value})
+        for got, want in zip(found, plain, strict=True):
+            assert_same(got, want)
+        return ops
+
+    return check
+
+
+def batch_norm(g, x, channels, **attrs):
+    gain, offset, mean = (normal(channels, seed=seed) for seed in range(3))
+    return g.FusedBatchNormV3(x, gain, offset, mean, uniform(channels, low=0.1), **attrs)
+
+
+def conv(g):
+    return g.Conv2D(g.input(), normal(2, 2, 3, 4), **WINDOW)
+
+
+def test_batch_norm_folds_into_a_convolution(g, optimized):
+    y = batch_norm(g, g.BiasAdd(conv(g), normal(4)), 4, is_training=False)[0]
+    assert optimized([y]) == ["Conv2D", "AddV2"]
+
+
+def test_batch_norm_folds_into_a_depthwise_convolution(g, optimized):
+    x = g.DepthwiseConv2dNative(g.input(), normal(3, 3, 3, 2), **WINDOW)
+    y = batch_norm(g, x, 6, is_training=False)[0]
+    assert optimized([y]) == ["DepthwiseConv2dNative", "AddV2"]
+
+
+def test_spelled_out_batch_norm_folds(g, optimized):
+    centred = g.Sub(conv(g), normal(1, 1, 1, 4))
+    y = g.AddV2(normal(4, seed=1), g.Mul(normal(4), g.RealDiv(centred, uniform(4, low=0.5))))
+    assert optimized([y]) == ["Conv2D", "AddV2"]
+
+
+def test_a_scale_folds_into_a_transposed_product(g, optimized):
+    y = g.Mul(g.MatMul(g.input(), normal(4, 4), transpose_b=True), normal(4))
+    assert "Mul" not in optimized([y], normal(2, 4))
+
+
+def test_training_batch_norm_stays(g, optimized):
+    assert "FusedBatchNormV3" in optimized([batch_norm(g, conv(g), 4, is_training=True)[0]])
+
+
+def test_a_convolution_with_two_users_is_not_repeated(g, optimized):
+    x = conv(g)
+    assert optimized([g.Mul(x, normal(4)), x]) == ["Conv2D", "Mul"]
+
+
+@pytest.mark.parametrize("scale", [normal(6, 1), normal(1, 1, 1, 1, 4), np.float32(np.inf)])
+def test_other_scales_stay(g, optimized, scale):
+    assert optimized([g.Mul(conv(g), scale)]) == ["Conv2D", "Mul"]
+
+
+def test_rounding_by_a_large_constant_survives(g, optimized):
+    big = np.float32(1.5 * 2**23)
+    assert optimized([g.Sub(g.AddV2(conv(g), big), big)]) == ["Conv2D", "AddV2", "Sub"]
+
+
+def test_folded_weights_follow_their_variables(g, compiles):
+    weights, set_weights = g.variable(normal(3, 2), "weights")
+    scale, set_scale = g.variable([1.0, 2.0], "scale")
+    y, x = g.Mul(g.MatMul(g.input(), g.read(weights)), g.read(scale)), normal(4, 3)
+    session = Session(g.graph, precision="highest")
+    session.run([], targets=[set_weights, set_scale])
+    assert_same(session.run([y], {"x": x})[0], x @ normal(3, 2) * np.float32([1, 2]))
+    for value in np.float32([3, -1]), np.float32([[1], [2], [3], [4]]):
+        session.run([], targets=[g.AssignVariableOp(scale, value)])
+        compiles.clear()
+        assert_same(session.run([y], {"x": x})[0], x @ normal(3, 2) * value)
+        assert len(compiles) == (value.ndim == 2)
