@@ -150,6 +150,7 @@ class Graph:
             if not operation.outputs_are_known:
                 operation.check()
             operation.check_inputs(tensors, refs=True)
+            operation.mark_checked()
             self._admit(operation)
         except Error as error:
             raise error.within(f"cannot add node {name!r} ({op_type})") from None

@@ -1,6 +1,6 @@
 """Turns NodeDefs into operations: what GraphDefs and FunctionDefs have in common."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tf2jax.errors import Error, InvalidArgumentError
@@ -53,31 +53,47 @@ def predecessors(operation: Operation) -> Iterator[Operation]:
     yield from operation.control_inputs
 
 
-def sort_operations(operations: Iterable[Operation]) -> list[Operation]:
+def in_dependency_order(
+    root: Operation,
+    needs: Callable[[Operation], Iterable[Operation]],
+    done: Container[Operation],
+    on_cycle: Callable[[Operation, Operation], None] | None = None,
+) -> Iterator[Operation]:
+    """Yields what `root` needs, at any depth, and then `root`, without recursion.
+
+    The caller adds each node that it is given to `done`; nodes in there are skipped.
+    """
+    if root in done:
+        return
+    path = [(root, iter(needs(root)))]
+    on_path = {root}
+    while path:
+        operation, remaining = path[-1]
+        for source in remaining:
+            if source in on_path:
+                if on_cycle:
+                    on_cycle(operation, source)
+            elif source not in done:
+                on_path.add(source)
+                path.append((source, iter(needs(source))))
+                break
+        else:
+            path.pop()
+            on_path.remove(operation)
+            yield operation
+
+
+def sort_operations(operations: Collection[Operation]) -> list[Operation]:
     """Puts producers before consumers, and marks a node on each cycle as defective."""
-    unvisited = dict.fromkeys(operations)
-    order: list[Operation] = []
-    on_path: set[Operation] = set()
-    for root in list(unvisited):
-        if root not in unvisited:
-            continue
-        del unvisited[root]
-        on_path.add(root)
-        path = [(root, predecessors(root))]
-        while path:
-            operation, remaining = path[-1]
-            for source in remaining:
-                if source in unvisited:
-                    del unvisited[source]
-                    on_path.add(source)
-                    path.append((source, predecessors(source)))
-                    break
-                if source in on_path:
-                    operation.mark_defective(
-                        InvalidArgumentError(f"it is on a cycle through {source.name!r}")
-                    )
-            else:
-                path.pop()
-                on_path.remove(operation)
-                order.append(operation)
-    return order
+    members = set(operations)
+    order: dict[Operation, None] = {}
+    for root in operations:
+        for operation in in_dependency_order(
+            root, lambda op: filter(members.__contains__, predecessors(op)), order, _mark_cycle
+        ):
+            order[operation] = None
+    return list(order)
+
+
+def _mark_cycle(operation: Operation, source: Operation) -> None:
+    operation.mark_defective(InvalidArgumentError(f"it is on a cycle through {source.name!r}"))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from tf2jax.dtypes import DType, as_dtype
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import InvalidArgumentError, NotFoundError
 from tf2jax.formats.attr_values import Attr, AttrPlaceholder, Attrs
 from tf2jax.formats.attrs import decode_attr, encode_attr
 from tf2jax.formats.tensors import decode_dtype
@@ -174,6 +174,14 @@ class OpDef:
 
     def output_dtypes(self, attrs: Attrs) -> tuple[DType, ...]:
         return tuple(dtype for arg in self.outputs for dtype in arg.dtypes(attrs))
+
+    def number_attr_for_input(self, index: int) -> str:
+        """The attr that gives the length of a list input."""
+        if not 0 <= index < len(self.inputs):
+            raise InvalidArgumentError(f"{self.name} has no input {index}")
+        if not self.inputs[index].number_attr:
+            raise NotFoundError(f"no attr counts input {self.inputs[index].name!r} of {self.name}")
+        return self.inputs[index].number_attr
 
     def complete_attrs(
         self,

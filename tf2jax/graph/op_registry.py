@@ -58,4 +58,5 @@ def op_names() -> list[str]:
 
 
 def op_list(names: list[str] | None = None) -> graph_pb2.OpList:
+    """The OpDefs of the ops named, or else of all, exactly as TensorFlow has them."""
     return graph_pb2.OpList(op=[_protos()[n] for n in (op_names() if names is None else names)])

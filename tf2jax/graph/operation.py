@@ -108,6 +108,9 @@ class Operation:
     def mark_defective(self, error: Error) -> None:
         self._defect = self._defect or error.within(self.label)
 
+    def mark_checked(self) -> None:
+        self._checked = True
+
     def check(self) -> None:
         """Raises unless the attrs and inputs are those that the OpDef asks for."""
         if self.op_def is not None:
@@ -115,7 +118,7 @@ class Operation:
             if not self.outputs_are_known:
                 self.op_def.output_dtypes(self.attrs)
             self.check_inputs(self.inputs)
-        self._checked = True
+        self.mark_checked()
 
     def check_inputs(self, inputs: Sequence[Output], *, refs: bool = False) -> None:
         """With `refs`, an input that the op writes to must also be a reference."""
