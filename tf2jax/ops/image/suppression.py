@@ -1,0 +1,330 @@
+"""Non-maximum suppression.
+
+Two algorithms give the same boxes. `_select_in_blocks` is the fast one on the host. `_select_singly`
+has fixed shapes, so it compiles, and it also handles soft suppression and several classes.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.checks import NeedsValues, check_rank, require
+from tf2jax.ops.registry import host_rule, rule
+from tf2jax.ops.rounding import over, times
+from tf2jax.ops.signature import Static, Tensor
+from tf2jax.ops.support import repeat_while, stop_gradient
+from tf2jax_kernels.arrays import is_traced, namespace
+
+_BLOCK = 128
+_MOST_PAIRS = 2**15  # keeps the temporaries of one comparison in cache
+
+
+def _geometry(boxes: Tensor) -> Tensor:
+    """Top, left, bottom, right and area along a new first axis; corners come in either order."""
+    xp = namespace(boxes)
+    y1, x1, y2, x2 = xp.moveaxis(boxes.astype(np.float32), -1, 0)
+    edges = [xp.minimum(y1, y2), xp.minimum(x1, x2), xp.maximum(y1, y2), xp.maximum(x1, x2)]
+    area = times(edges[2] - edges[0], edges[3] - edges[1])
+    # An empty box intersects nothing, so any positive area gives it an overlap of zero.
+    return xp.stack([*edges, xp.where(area <= 0, 1, area)])
+
+
+def _overlap(a: Tensor, b: Tensor) -> Tensor:
+    """Intersection over union."""
+    xp = namespace(a, b)
+    height = xp.maximum(xp.minimum(a[2], b[2]) - xp.maximum(a[0], b[0]), 0)
+    width = xp.maximum(xp.minimum(a[3], b[3]) - xp.maximum(a[1], b[1]), 0)
+    shared = times(height, width)
+    return over(shared, a[4] + b[4] - shared)
+
+
+def _select_in_blocks(
+    scores: np.ndarray,
+    score_threshold: Tensor,
+    limit: int,
+    suppresses: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """`suppresses(a, b)[i, j]` says whether choosing box a[i] rules out box b[j]."""
+    candidates = np.flatnonzero(scores > score_threshold)
+    candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
+    chosen = candidates[:0]
+    while len(candidates) and len(chosen) < limit:
+        # Look only a little ahead: a low limit is often reached long before the last candidate.
+        ahead = 8 * _BLOCK if len(chosen) else _BLOCK
+        batch, candidates = candidates[:ahead], candidates[ahead:]
+        compared = 0
+        while len(batch) and len(chosen) < limit:
+            if compared < len(chosen):
+                rivals = chosen[compared : compared + _MOST_PAIRS // len(batch)]
+                batch = batch[~suppresses(rivals, batch).any(0)]
+                compared += len(rivals)
+            else:
+                block, batch = batch[:_BLOCK], batch[_BLOCK:]
+                chosen = np.concatenate([chosen, block[_survivors(suppresses(block, block))]])
+    return chosen[:limit]
+
+
+def _survivors(suppresses: np.ndarray) -> np.ndarray:
+    """Greedy selection among boxes in order of score. Each round settles at least one more."""
+    later = np.triu(suppresses, 1)
+    kept = np.ones(len(later), bool)
+    while not np.array_equal(kept, following := ~later[kept].any(0)):
+        kept = following
+    return kept
+
+
+class _Selection(NamedTuple):
+    ranking: Tensor  # [class, box]; -inf once a box is chosen or ruled out
+    best: Tensor  # the highest ranking of each class
+    decay: Tensor  # what soft suppression, which has one class, has multiplied each score by
+    class_sizes: Tensor
+    size: Tensor
+    boxes: Tensor
+    classes: Tensor
+    scores: Tensor
+
+
+def _assign(array: Tensor, index: Tensor, value: Tensor) -> Tensor:
+    """In place on NumPy, where a copy per step would cost more than the step."""
+    if not isinstance(array, np.ndarray):
+        return array.at[index].set(value)
+    array[index] = value
+    return array
+
+
+def _select_singly(
+    geometry: Tensor,
+    scores: Tensor,
+    thresholds: tuple[Tensor, Tensor],
+    class_limit: int,
+    limit: int,
+    sigma: Tensor | None = None,
+) -> _Selection:
+    """Picks the best box of any class, suppresses within that class, and repeats.
+
+    `scores` is [class, box], and `geometry` is [5, class or 1, box].
+    """
+    xp = namespace(geometry, scores, *thresholds)
+    dtype = scores.dtype
+    iou_threshold, score_threshold = (value.astype(dtype) for value in thresholds)
+    scores = scores.astype(np.float32)
+
+    def step(state: _Selection) -> _Selection:
+        label = state.best.argmax()
+        ranking, decay = state.ranking[label], state.decay
+        box = ranking.argmax()
+        shapes = geometry[:, label % geometry.shape[1]]
+        overlap = _overlap(shapes[:, box], shapes).astype(dtype)
+        dropped = overlap > iou_threshold
+        score = scores[label, box]
+        if sigma is not None:
+            score = score * decay[box]
+            rate = xp.where(sigma > 0, -0.5 / xp.where(sigma > 0, sigma, 1), 0)
+            decay = decay * xp.exp(rate * overlap * overlap)
+            decayed = scores[label] * decay
+            dropped = xp.where(sigma > 0, ~(decayed > score_threshold), dropped)
+            # Decay raises a negative score, but TensorFlow's queue does not move it forward.
+            ranking = xp.minimum(ranking, decayed)
+        class_size = state.class_sizes[label] + 1
+        dropped |= class_size >= class_limit
+        ranking = _assign(xp.where(dropped, -np.inf, ranking), box, -np.inf)
+        return _Selection(
+            _assign(state.ranking, label, ranking),
+            _assign(state.best, label, ranking.max()),
+            decay,
+            _assign(state.class_sizes, label, class_size),
+            state.size + 1,
+            _assign(state.boxes, state.size, box),
+            _assign(state.classes, state.size, label),
+            _assign(state.scores, state.size, score),
+        )
+
+    def unfinished(state: _Selection) -> Any:
+        return (state.size < limit) & (state.best.max() > -np.inf)
+
+    ranking = xp.where(scores > score_threshold, scores, -np.inf)
+    state = _Selection(
+        ranking,
+        ranking.max(1, initial=-np.inf),
+        xp.ones(scores.shape[1], np.float32),
+        xp.zeros(len(scores), int),
+        xp.zeros((), int),
+        *(xp.zeros(limit, kind) for kind in (int, int, np.float32)),
+    )
+    if 0 in (scores.size, limit, class_limit):
+        return state
+    found: _Selection = repeat_while(unfinished, step, state)
+    return found
+
+
+def _check_limits(limit: int, iou_threshold: Tensor, score_threshold: Tensor) -> None:
+    if limit < 0:
+        raise InvalidArgumentError(f"the number of boxes to select cannot be negative: {limit}")
+    check_rank(iou_threshold, 0, "iou_threshold")
+    check_rank(score_threshold, 0, "score_threshold")
+    require((iou_threshold >= 0) & (iou_threshold <= 1), "iou_threshold must be in [0, 1]")
+
+
+@rule("NonMaxSuppressionV5")
+def non_max_suppression_v5(
+    boxes: Tensor,
+    scores: Tensor,
+    limit: Static[int],
+    iou_threshold: Tensor,
+    score_threshold: Tensor,
+    soft_nms_sigma: Tensor,
+    *,
+    pad_to_max_output_size: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    check_rank(scores, 1, "scores")
+    if boxes.shape != (len(scores), 4):
+        raise InvalidArgumentError(
+            f"boxes must have shape [{len(scores)}, 4], but has shape {list(boxes.shape)}"
+        )
+    _check_limits(limit, iou_threshold, score_threshold)
+    check_rank(soft_nms_sigma, 0, "soft_nms_sigma")
+    require(soft_nms_sigma >= 0, "soft_nms_sigma cannot be negative")
+    inputs = (boxes, scores, iou_threshold, score_threshold, soft_nms_sigma)
+    if is_traced(*inputs):
+        if not pad_to_max_output_size:
+            raise NeedsValues
+        boxes, scores, *thresholds, sigma = map(stop_gradient, inputs)
+    else:
+        boxes, scores, *thresholds, sigma = map(np.asarray, inputs)
+    geometry = _geometry(boxes)
+    if not pad_to_max_output_size:
+        limit = min(limit, len(scores))
+    if is_traced(*inputs) or sigma > 0:
+        pair = (thresholds[0], thresholds[1])
+        found = _select_singly(geometry[:, None], scores[None], pair, limit, limit, sigma)
+        kept = slice(None if pad_to_max_output_size else found.size)
+        return found.boxes[kept], found.scores[kept], found.size
+
+    most_overlap, least_score = (value.astype(scores.dtype) for value in thresholds)
+
+    def suppresses(a: np.ndarray, b: np.ndarray) -> Any:
+        overlap = _overlap(geometry.take(a, 1)[..., None], geometry.take(b, 1))
+        return overlap.astype(scores.dtype, copy=False) > most_overlap
+
+    chosen = _select_in_blocks(scores, least_score, limit, suppresses)
+    if not pad_to_max_output_size:
+        return chosen, scores[chosen], len(chosen)
+    padding = (0, limit - len(chosen))
+    return np.pad(chosen, padding), np.pad(scores[chosen], padding), len(chosen)
+
+
+@rule("NonMaxSuppressionV4")
+def non_max_suppression_v4(
+    boxes: Tensor,
+    scores: Tensor,
+    limit: Static[int],
+    iou_threshold: Tensor,
+    score_threshold: Tensor,
+    *,
+    pad_to_max_output_size: bool,
+) -> tuple[Tensor, Tensor]:
+    chosen, _, count = non_max_suppression_v5(
+        boxes,
+        scores,
+        limit,
+        iou_threshold,
+        score_threshold,
+        np.zeros((), np.float32),
+        pad_to_max_output_size=pad_to_max_output_size,
+    )
+    return chosen, count
+
+
+@host_rule("NonMaxSuppressionV2", "NonMaxSuppressionV3")
+def non_max_suppression_v3(
+    boxes: Static[np.ndarray],
+    scores: Static[np.ndarray],
+    limit: Static[int],
+    iou_threshold: Static[np.ndarray],
+    score_threshold: Static[np.ndarray | None] = None,
+) -> Tensor:
+    if score_threshold is None:
+        score_threshold = np.asarray(np.finfo(scores.dtype).min)
+    return non_max_suppression_v4(
+        boxes, scores, limit, iou_threshold, score_threshold, pad_to_max_output_size=False
+    )[0]
+
+
+@host_rule("NonMaxSuppression")
+def non_max_suppression(
+    boxes: Static[np.ndarray],
+    scores: Static[np.ndarray],
+    limit: Static[int],
+    *,
+    iou_threshold: float,
+) -> Tensor:
+    return non_max_suppression_v3(boxes, scores, limit, np.asarray(iou_threshold, np.float32))
+
+
+@host_rule("NonMaxSuppressionWithOverlaps")
+def non_max_suppression_with_overlaps(
+    overlaps: Static[np.ndarray],
+    scores: Static[np.ndarray],
+    limit: Static[int],
+    overlap_threshold: Static[float],
+    score_threshold: Static[float],
+) -> Tensor:
+    check_rank(scores, 1, "scores")
+    if overlaps.shape != scores.shape * 2 or limit < 0:
+        raise InvalidArgumentError(
+            "overlaps must have a row and a column per score, and max_output_size cannot be negative"
+        )
+    return _select_in_blocks(
+        scores, score_threshold, limit, lambda a, b: overlaps[b, a[:, None]] > overlap_threshold
+    )
+
+
+def _detect(
+    boxes: Tensor, scores: Tensor, *, thresholds: tuple[Tensor, Tensor], limits: tuple[int, int]
+) -> tuple[Tensor, ...]:
+    xp = namespace(boxes, scores)
+    by_class = boxes.transpose(1, 0, 2)
+    found = _select_singly(_geometry(by_class), scores.T.copy(), thresholds, *limits)
+    valid = np.arange(limits[1])[:, None] < found.size
+    corners = xp.where(valid, by_class[found.classes % len(by_class), found.boxes], 0)
+    return corners, found.scores, found.classes, found.size
+
+
+@rule("CombinedNonMaxSuppression")
+def combined_non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    class_limit: Static[int],
+    limit: Static[int],
+    iou_threshold: Tensor,
+    score_threshold: Tensor,
+    *,
+    pad_per_class: bool,
+    clip_boxes: bool,
+) -> tuple[Tensor, ...]:
+    check_rank(scores, 3, "scores")
+    batch, count, classes = scores.shape
+    if boxes.shape not in ((batch, count, 1, 4), (batch, count, classes, 4)):
+        raise InvalidArgumentError(
+            f"boxes must have shape [{batch}, {count}, 1 or {classes}, 4], not {list(boxes.shape)}"
+        )
+    if min(class_limit, limit) <= 0:
+        raise InvalidArgumentError("max_output_size_per_class and max_total_size must be positive")
+    _check_limits(limit, iou_threshold, score_threshold)
+    if pad_per_class:
+        limit = min(limit, class_limit * classes)
+    if scores.size == 0:
+        padding = np.zeros((batch, limit))
+        return np.zeros((batch, limit, 4)), padding, padding, np.zeros(batch)
+    boxes, scores = stop_gradient(boxes), stop_gradient(scores)
+    thresholds = (stop_gradient(iou_threshold), stop_gradient(score_threshold))
+    detect = partial(_detect, thresholds=thresholds, limits=(class_limit, limit))
+    if namespace(boxes) is np:
+        corners, *rest = map(np.stack, zip(*map(detect, boxes, scores), strict=True))
+    else:
+        corners, *rest = jax.lax.map(lambda image: detect(*image), (boxes, scores))
+    return corners.clip(0, 1) if clip_boxes else corners, *rest

@@ -1,0 +1,1 @@
+"""Quantised ops, and float ops that imitate them."""
