@@ -14,8 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax_kernels import winograd
+from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, namespace
-from tf2jax_kernels.products import cast, matmul, operand_dtype, sum_dtype
+from tf2jax_kernels.products import as_operand, cast, matmul, sum_dtype
 from tf2jax_kernels.target import current_target
 from tf2jax_kernels.windows import Window, overlap_add, pad, patches, taps
 
@@ -33,6 +35,10 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
         return xp.zeros((len(x), *window.placements(x.shape), filters.shape[-1]), x.dtype)
     if _on_accelerator(x):
         return _by_xla(x, filters, window)
+    can_prepare = is_weight(filters) and x.dtype == np.float32 and x.ndim == 4
+    if can_prepare and (tile := winograd.best_tile(x.shape, filters.shape, window)):
+        transformed = prepared(winograd.transform_filters, filters, tile)
+        return winograd.convolve_transformed(x, transformed, window.padding)
     wide = sum_dtype(x.dtype)
     form = _choose_form(x, filters, window)
     return cast(form(cast(x, wide), cast(filters, wide), window), x.dtype)
@@ -71,11 +77,11 @@ def _choose_form(x: Array, filters: Array, window: Window) -> Form:
 
 def _by_xla(x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None) -> Array:
     # Libraries add in float32 whatever the operands are, but only offer outputs of their type.
-    narrow, last = operand_dtype(x), x.ndim - 1
+    last = x.ndim - 1
     layout = (0, last, *range(1, last))
     result = lax.conv_general_dilated(
-        cast(x, narrow),
-        cast(filters, narrow),
+        as_operand(x),
+        as_operand(filters),
         window.strides,
         window.padding,
         lhs_dilation=spread,

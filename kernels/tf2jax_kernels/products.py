@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.target import current_target
 
@@ -32,10 +33,23 @@ def cast(array: Array, dtype: np.dtype) -> Array:
     return array if array.dtype == dtype else array.astype(dtype)
 
 
+def as_operand(array: Array) -> Array:
+    dtype = operand_dtype(array)
+    return array if array.dtype == dtype else prepared(cast, array, dtype)
+
+
+def _transposed(array: Array) -> Array:
+    return array.mT
+
+
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     """The product over the last two axes; the axes before them broadcast."""
     xp, dtype = namespace(a, b), a.dtype
-    a, b = (cast(x, operand_dtype(x)) for x in (xp.asarray(a), xp.asarray(b)))
+    a, b = xp.asarray(a), xp.asarray(b)
+    is_tall = a.size > a.shape[-1] and not transpose_a
+    if transpose_b and is_tall and is_weight(b) and current_target().platform == "cpu":
+        b, transpose_b = prepared(_transposed, b), False
+    a, b = as_operand(a), as_operand(b)
     if b.ndim == 2 and a.ndim > 2 and not transpose_a:
         # One tall product is faster than a batch of short ones.
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])

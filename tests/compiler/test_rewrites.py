@@ -95,3 +95,51 @@ def test_folded_weights_follow_their_variables(g, compiles):
         compiles.clear()
         assert_same(session.run([y], {"x": x})[0], x @ normal(3, 2) * value)
         assert len(compiles) == (value.ndim == 2)
+
+
+VALID = {"strides": [1, 1, 1, 1], "padding": "VALID"}
+
+
+@pytest.mark.parametrize("op", ["Conv2D", "DepthwiseConv2dNative"])
+def test_spatial_padding_moves_into_the_convolution(g, optimized, op):
+    padded = g.Pad(g.input(), [[0, 0], [0, 1], [3, 2], [0, 0]])
+    assert optimized([getattr(g, op)(padded, normal(3, 3, 3, 2), **VALID)]) == [op]
+
+
+def test_channel_padding_stays(g, optimized):
+    padded = g.Pad(g.input(), [[0, 0], [1, 1], [1, 1], [0, 1]])
+    assert optimized([g.Conv2D(padded, normal(3, 3, 4, 2), **VALID)]) == ["Pad", "Conv2D"]
+
+
+def dilations_of(g, y):
+    x = g.graph.output_by_name("x")
+    block = pipeline.lower_graph(g.graph.library, {x: x.dtype}, [y], [], ResourceStore())
+    nodes = pipeline.optimize(block, ResourceStore()).main.nodes
+    return [node.attrs["dilations"] for node in nodes if "dilations" in node.attrs]
+
+
+def test_space_to_batch_becomes_dilation(g, optimized):
+    split = g.SpaceToBatchND(g.input(), [2, 3], [[2, 2], [3, 6]])
+    y = g.BatchToSpaceND(g.Conv2D(split, normal(3, 3, 3, 2), **VALID), [2, 3], [[0, 0], [0, 3]])
+    assert dilations_of(g, y) == [(1, 2, 3, 1)]
+    optimized([y])
+
+
+def test_space_to_batch_around_a_1d_convolution(g, optimized):
+    split = g.ExpandDims(g.SpaceToBatchND(g.input(), [4], [[4, 2]]), 1)
+    squeezed = g.Squeeze(g.Conv2D(split, normal(1, 2, 3, 2), **VALID), squeeze_dims=[1])
+    y = g.BatchToSpaceND(squeezed, [4], [[0, 2]])
+    assert dilations_of(g, y) == [(1, 1, 4, 1)]
+    optimized([y], normal(2, 6, 3))
+
+
+def test_filters_transformed_ahead_of_time_follow_their_variable(g, compiles):
+    filters, _ = g.variable(0.0)
+    y, x = g.Conv2D(g.input(), g.read(filters), **WINDOW), normal(1, 24, 24, 32)
+    sessions = [Session(g.graph, "cpu", precision) for precision in ("default", "highest")]
+    for seed in 0, 1:
+        store = g.AssignVariableOp(filters, normal(3, 3, 32, 32, seed=seed) / 17)
+        for session in sessions:
+            session.run([], targets=[store])
+        assert_same(*(session.run([y], {"x": x})[0] for session in sessions))
+    assert sum(len(executable._recipes) for executable in compiles) == 1

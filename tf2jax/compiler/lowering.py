@@ -145,7 +145,7 @@ class Lowering:
             if is_array_op and arg.name.startswith("flow"):
                 # A TensorArray's content travels in its flow tensor, which leaves the handle idle.
                 output.dtype = DType.variant
-            elif is_array_op and arg.name.endswith("handle"):
+            elif is_array_op and arg.name.endswith("handle") and len(gives) > 1:
                 outputs[index] = Value(DType.bool, constant=np.asarray(False))
                 output.dtype = DType.variant
             elif arg.is_ref and refs:

@@ -1,7 +1,9 @@
 """Where and how programs run: a device, a precision, and the weights held on that device."""
 
 import weakref
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +16,7 @@ from tf2jax_kernels.target import PRECISIONS, Target
 
 @dataclass(frozen=True)
 class Weight:
-    on_host: np.ndarray
+    source: Any  # kept alive, since its id is part of the key
     on_device: jax.Array
 
 
@@ -29,18 +31,28 @@ class Engine:
         self.target = Target(device.type.lower(), precision)
         self.resources = resources
         self.is_closed = False
-        self._weights: weakref.WeakValueDictionary[int, Weight] = weakref.WeakValueDictionary()
+        self._weights: weakref.WeakValueDictionary[Hashable, Weight]
+        self._weights = weakref.WeakValueDictionary()
 
-    def place(self, array: np.ndarray) -> jax.Array:
+    def place(self, array: np.ndarray | jax.Array) -> jax.Array:
         """An array that never changes, on the device. On a CPU the two may share memory."""
+        if isinstance(array, jax.Array) and array.sharding == self.sharding:
+            return array
         with jax.enable_x64(True):
             placed: jax.Array = jax.device_put(array, self.sharding)
         return placed
 
-    def weight(self, array: np.ndarray) -> Weight:
-        """Places a constant once for all the regions that hold on to the result."""
-        if (weight := self._weights.get(id(array))) is None:
-            weight = self._weights[id(array)] = Weight(array, self.place(array))
+    def weight(
+        self,
+        source: Any,
+        function: Callable[..., np.ndarray] = np.asarray,
+        options: tuple[Hashable, ...] = (),
+    ) -> Weight:
+        """Places a function of a fixed array once, for all who hold on to the result."""
+        key = id(source), function, options
+        if (weight := self._weights.get(key)) is None:
+            placed = self.place(function(np.asarray(source), *options))
+            weight = self._weights[key] = Weight(source, placed)
         return weight
 
     def settle(self, variable: Variable) -> None:

@@ -1,69 +1,104 @@
 """One region, compiled for one set of shapes."""
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from tf2jax.errors import Code, Error, InternalError, UnimplementedError
-from tf2jax.runtime.engine import Engine
+from tf2jax.runtime.engine import Engine, Weight
+from tf2jax_kernels.ahead import Recipe, with_weights
 from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.options import compiler_options
 from tf2jax_kernels.target import targeting
 
 
 class Executable:
-    """Compiles a function from arrays to a flat list of values.
-
-    Results that tracing already knows, and those that are just an argument, bypass XLA.
+    """Compiles a function from arrays to a pytree. `weights` are the positions of the arguments
+    that seldom change. Results that tracing already knows, or that are just an argument, bypass XLA.
     """
 
     def __init__(
-        self, function: Callable[..., Sequence[Any]], arguments: Sequence[Any], engine: Engine
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Any],
+        weights: Collection[int],
+        engine: Engine,
     ) -> None:
-        self._known: list[Any] = []
-        self._forwarded: list[tuple[int, int]] = []
-        self._computed: list[int] = []
-
-        def region(*tracers: Any) -> list[Any]:
-            positions = {id(tracer): position for position, tracer in enumerate(tracers)}
-            results = function(*tracers)
-            for index, result in enumerate(results):
-                self._known.append(None if is_traced(result) else result)
-                if id(result) in positions:
-                    self._forwarded.append((index, positions[id(result)]))
-                elif is_traced(result):
-                    self._computed.append(index)
-            return [results[index] for index in self._computed]
-
-        sharding = engine.sharding
-        layouts = [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding) for x in arguments]
+        self._engine = engine
+        self._recipes: list[Recipe] = []
+        self._prepared: tuple[list[Any], list[Weight], list[jax.Array]] = [], [], []
         self._compiled: Callable[..., list[Any]] = lambda *arguments: []
         try:
             with targeting(engine.target), np.errstate(all="ignore"):
-                traced = jax.jit(region, out_shardings=sharding).trace(*layouts)
+                traced, self._recipes = self._trace(function, arguments, weights)
+                if self._recipes:
+                    traced, _ = self._trace(function, arguments, weights)
                 if self._computed:
                     self._compiled = traced.lower().compile(compiler_options(engine.target))
         except NotImplementedError as error:
             raise UnimplementedError(str(error)) from error
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
-        self._is_direct = len(self._computed) == len(self._known)
 
-    def __call__(self, *arguments: Any) -> list[Any]:
+    def __call__(self, *arguments: Any) -> Any:
         try:
-            computed = self._compiled(*arguments)
+            if self._recipes:
+                results = self._compiled(*arguments, *self._follow_recipes(arguments))
+            else:
+                results = self._compiled(*arguments)
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
-        if self._is_direct:
-            return computed
-        results = self._known.copy()
-        for index, result in zip(self._computed, computed, strict=True):
-            results[index] = result
-        for index, position in self._forwarded:
-            results[index] = arguments[position]
-        return results
+        if len(results) < len(self._known):
+            computed, results = results, self._known.copy()
+            for index, result in zip(self._computed, computed, strict=True):
+                results[index] = result
+            for index, position in self._forwarded:
+                results[index] = arguments[position]
+        return self._structure.unflatten(results)
+
+    def _trace(
+        self, function: Callable[..., Any], arguments: Sequence[Any], weights: Collection[int]
+    ) -> tuple[jax.stages.Traced, list[Recipe]]:
+        wanted: list[Recipe] = []
+
+        def region(*tracers: Any) -> list[Any]:
+            given = tracers[: len(arguments)]
+            prepared = dict(zip(self._recipes, tracers[len(arguments) :], strict=True))
+            with with_weights({at: given[at] for at in weights}, prepared) as recipes:
+                results, self._structure = jax.tree.flatten(function(*given))
+            wanted.extend(recipes)
+            positions = {id(tracer): position for position, tracer in enumerate(given)}
+            origins = [positions.get(id(result)) for result in results]
+            self._known = [None if is_traced(result) else result for result in results]
+            self._forwarded = [
+                (i, origin) for i, origin in enumerate(origins) if origin is not None
+            ]
+            self._computed = [
+                i for i, y in enumerate(results) if is_traced(y) and origins[i] is None
+            ]
+            return [results[index] for index in self._computed]
+
+        sharding = self._engine.sharding
+        layouts = [
+            jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
+            for array in (*arguments, *self._follow_recipes(arguments))
+        ]
+        return jax.jit(region, out_shardings=sharding).trace(*layouts), wanted
+
+    def _follow_recipes(self, arguments: Sequence[Any]) -> list[jax.Array]:
+        sources = [arguments[recipe.source] for recipe in self._recipes]
+        old_sources, _, arrays = self._prepared
+        if len(sources) != len(old_sources) or any(map(operator.is_not, sources, old_sources)):
+            held = [
+                self._engine.weight(source, recipe.function, recipe.options)
+                for source, recipe in zip(sources, self._recipes, strict=True)
+            ]
+            arrays = [weight.on_device for weight in held]
+            self._prepared = sources, held, arrays
+        return arrays
 
 
 def from_xla(error: Exception) -> Error:

@@ -18,7 +18,7 @@ from tf2jax.compiler.evaluator import (
 from tf2jax.compiler.partition import Demotions, RegionSpec, partition
 from tf2jax.compiler.pipeline import optimize
 from tf2jax.compiler.program import Block, mutates
-from tf2jax.compiler.weights import weight_variables
+from tf2jax.compiler.weights import variable_behind
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.region import Region
 
@@ -44,13 +44,14 @@ class Plan:
 
 class _Prepared:
     def __init__(self, block: Block, engine: Engine) -> None:
+        self._engine = engine
         with engine.resources.update_lock:
             program = optimize(block, engine.resources)
-            self.variables = weight_variables(program.weights)
-            self._sources = [variable.value for variable in self.variables]
-        self._engine = engine
+            self._values = program.weights.outputs
+            reads = (variable_behind(node.outputs[0]) for node in program.weights.nodes)
+            self.variables = list(dict.fromkeys(filter(None, reads)))
+            self._place([value.weight for value in self._values])
         self._derive = host_routine(program.weights)
-        self._place([value.weight for value in program.weights.outputs])
         self.mutates = mutates(program.main.nodes)
         self.function = prepare(program.main, engine)
 
@@ -58,22 +59,23 @@ class _Prepared:
         """Follows assignments to variables; False if the rewrites no longer fit their shapes."""
         if all(map(operator.is_, [variable.value for variable in self.variables], self._sources)):
             return True
-        with self._engine.resources.update_lock:
-            sources = [variable.value for variable in self.variables]
-            pairs = zip(sources, self._sources, strict=True)
-            if any(new is None or new.shape != old.shape for new, old in pairs):
-                return False
-            with np.errstate(all="ignore"):
-                self._place(self._derive())
-            self._sources = sources
+        with self._engine.resources.update_lock, np.errstate(all="ignore"):
+            for variable, old in zip(self.variables, self._sources, strict=True):
+                if variable.value is None or variable.value.shape != old.shape:
+                    return False
+            self._place(self._derive())
         return True
 
-    def _place(self, weights: Sequence[Any]) -> None:
-        # Integers are mostly shapes, which the host reads.
-        self.weights = [
-            weight if weight.dtype.kind in "iubO" else self._engine.place(weight)
-            for weight in weights
-        ]
+    def _place(self, arrays: Sequence[Any]) -> None:
+        weights = []
+        for value, array in zip(self._values, arrays, strict=True):
+            if variable := variable_behind(value):
+                self._engine.settle(variable)
+                array = variable.value
+            # Integers are mostly shapes, which the host reads.
+            weights.append(array if array.dtype.kind in "iubO" else self._engine.place(array))
+        self.weights = weights
+        self._sources: list[Any] = [variable.value for variable in self.variables]
 
 
 def prepare(

@@ -1,10 +1,11 @@
 """Runs one region: compiled where its shapes are steady, on NumPy while they are not."""
 
 import functools
+import itertools
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -26,6 +27,12 @@ _MAX_LITERAL_SIZE = 16
 type _Runner = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
 
 
+class _Outcome(NamedTuple):
+    outputs: list[Any]
+    updates: dict[int, Any]  # the new values of variables, by their position among the inputs
+    passed: Any  # whether every check held
+
+
 class _NotArrays(Exception):
     """An input holds something that XLA cannot take, such as a list of strings."""
 
@@ -36,10 +43,15 @@ class Region:
     def __init__(self, spec: RegionSpec, engine: Engine, is_lazy: bool) -> None:
         self._spec, self._engine = spec, engine
         params = spec.block.params
-        self.inputs = [p for p in params if not p.is_constant or isinstance(p.constant, Variable)]
-        self._weights = [p for p in params if p not in spec.concrete and _is_weight(p)]
-        self._is_static = [p in spec.concrete and p.dtype.is_numeric for p in self.inputs]
-        self._is_plain = not any(self._is_static) and all(p.dtype.is_numeric for p in self.inputs)
+        passed = [p for p in params if not p.is_constant or isinstance(p.constant, Variable)]
+        self._constants = [p for p in params if p not in spec.concrete and _is_large(p)]
+        # Weights come last and stay out of the cache key: their shapes cannot change.
+        weights = [p for p in passed if p.weight is not None and p not in spec.concrete]
+        weights = [p for p in weights if p.dtype.is_numeric]
+        keyed = list(itertools.filterfalse(set(weights).__contains__, passed))
+        self.inputs = keyed + weights
+        self._is_static = [p in spec.concrete and p.dtype.is_numeric for p in keyed]
+        self._is_plain = not any(self._is_static) and all(p.dtype.is_numeric for p in keyed)
         self._positions = {value: position for position, value in enumerate(self.inputs)}
         nodes = list(walk(spec.block.nodes))
         self._needs_jax = any(n.kernel and n.kernel.rule.runs is Runs.JAX for n in nodes)
@@ -54,7 +66,7 @@ class Region:
         self._calls += 1
         try:
             if self._is_plain:
-                key: Hashable = tuple([value.shape for value in inputs])
+                key: Hashable = tuple([x.shape for x in inputs[: len(self._is_static)]])
                 arrays: Sequence[Any] = inputs
             else:
                 key, arrays = self._flatten(inputs)
@@ -73,7 +85,7 @@ class Region:
         key: list[Hashable] = []
         arrays: list[Any] = []
         variables: dict[Variable, int] = {}
-        for value, is_static in zip(inputs, self._is_static, strict=True):
+        for value, is_static in zip(inputs, self._is_static, strict=False):
             if is_static:
                 key.append((value.shape, np.asarray(value).tobytes()))
                 continue
@@ -101,7 +113,7 @@ class Region:
             else:
                 key.append(value.shape)
                 arrays.append(value)
-        return tuple(key), arrays
+        return tuple(key), [*arrays, *inputs[len(self._is_static) :]]
 
     def _runner_for(
         self, key: Hashable, inputs: Sequence[Any], arrays: Sequence[Any]
@@ -116,45 +128,43 @@ class Region:
             return self._runners[key]
 
     @functools.cached_property
-    def _placed_weights(self) -> list[Weight]:
-        return [self._engine.weight(value.constant) for value in self._weights]
+    def _placed_constants(self) -> list[Weight]:
+        return [self._engine.weight(value.constant) for value in self._constants]
 
     def _compile(self, inputs: Sequence[Any], arrays: Sequence[Any]) -> _Runner:
-        weights = [weight.on_device for weight in self._placed_weights]
+        constants = [weight.on_device for weight in self._placed_constants]
         routine = staged_routine(self._spec.block, self._spec.concrete)
-        structures: list[Any] = []
+        static = {at for at, is_static in enumerate(self._is_static) if is_static}
 
-        def trace(*tracers: Any) -> list[Any]:
-            remaining = iter(tracers[len(weights) :])
-
-            def traced(value: Any) -> Any:
-                return jax.tree.map(lambda _: next(remaining), value)
-
-            stand_ins = _StandIns(traced)
+        def trace(*tracers: Any) -> Any:
+            remaining = iter(tracers)
+            stand_ins = _StandIns(lambda value: jax.tree.map(lambda _: next(remaining), value))
             values = [
-                np.array(value) if is_static else stand_ins.convert(value)
-                for value, is_static in zip(inputs, self._is_static, strict=True)
+                np.array(value) if at in static else stand_ins.convert(value)
+                for at, value in enumerate(inputs)
             ]
-            given = dict(zip(self._weights, tracers, strict=False))
+            given = dict(zip(self._constants, remaining, strict=True))
             with collecting_checks() as checks:
                 outputs = routine(*self._arguments(values, given))
-            passed = checks.passed() if checks.conditions else None
-            leaves, structure = jax.tree.flatten((outputs, stand_ins.updates(inputs), passed))
-            structures.append(structure)
-            return leaves
+            updates = stand_ins.updates(inputs)
+            if updates or checks.conditions or any(isinstance(y, Composite) for y in outputs):
+                return _Outcome(outputs, updates, checks.passed())
+            return outputs
 
-        executable = Executable(trace, [*weights, *arrays], self._engine)
-        [structure] = structures
-        if structure == jax.tree.structure(([0] * len(self._spec.block.outputs), {}, None)):
-            return lambda inputs, arrays: executable(*weights, *arrays)
-        return lambda inputs, arrays: self._finish(
-            inputs, *structure.unflatten(executable(*weights, *arrays))
-        )
+        first_weight = len(arrays) - (len(inputs) - len(self._is_static))
+        weights = range(first_weight, len(arrays) + len(constants))
+        executable = Executable(trace, [*arrays, *constants], weights, self._engine)
+
+        def run(inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+            result = executable(*arrays, *constants)
+            return result if type(result) is list else self._finish(inputs, *result)
+
+        return run
 
     def _finish(
         self, inputs: Sequence[Any], outputs: list[Any], updates: dict[int, Any], passed: Any
     ) -> list[Any]:
-        if passed is not None and not np.asarray(passed):
+        if not np.asarray(passed):
             self._interpret(inputs, commit=False)  # It raises with the node and the culprit.
             names = ", ".join(repr(node.name) for node in self._spec.block.nodes[:5])
             raise InvalidArgumentError(f"a check failed in the region that begins with {names}")
@@ -216,6 +226,6 @@ def _commit(inputs: Sequence[Any], updates: dict[int, Any]) -> None:
         inputs[position].assign(value)
 
 
-def _is_weight(value: Value) -> bool:
+def _is_large(value: Value) -> bool:
     array = value.constant
     return type(array) is np.ndarray and array.size > _MAX_LITERAL_SIZE and array.dtype != object

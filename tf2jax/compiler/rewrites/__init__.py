@@ -1,12 +1,15 @@
 """Algebraic rewrites, indexed by the op at the root of their pattern."""
 
-from tf2jax.compiler.rewrites import affine, slices
+from tf2jax.compiler.rewrites import affine, convolutions, slices
 from tf2jax.compiler.simplify import Rewrite
 
 REWRITES: dict[str, list[Rewrite]] = {
     "FusedBatchNorm": [affine.fold_batch_norm],
     "FusedBatchNormV2": [affine.fold_batch_norm],
     "FusedBatchNormV3": [affine.fold_batch_norm],
+    "Conv2D": [convolutions.absorb_padding],
+    "DepthwiseConv2dNative": [convolutions.absorb_padding],
+    "BatchToSpaceND": [convolutions.restore_dilation],
     "Mul": [affine.fold_scale],
     "RealDiv": [affine.fold_divisor],
     "Add": [affine.merge_shifts],

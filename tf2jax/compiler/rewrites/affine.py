@@ -87,7 +87,7 @@ def merge_shifts(graph: Simplifier, node: Node) -> list[Value] | None:
                     return None
                 return [graph.add(node, "AddV2", x, graph.add(node, "Neg", shift))]
             # A scalar may be a large constant, added and taken away again in order to round.
-            if np.size(shift.fixed) == 1 and layer.channels > 1:
+            if np.asarray(shift.fixed).size == 1 and layer.channels > 1:
                 return None
             total = graph.add(node, "Sub" if node.op == "Sub" else "AddV2", layer.shift, shift)
             return [graph.add(node, "AddV2", layer.linear.outputs[0], total)]
@@ -132,8 +132,8 @@ def _scaled_linear(graph: Simplifier, layer: Layer, scale: Value) -> Value:
     linear = layer.linear
     x, weights = linear.inputs
     shape: tuple[int, ...] = (-1, 1) if linear.attrs.get("transpose_b") else (-1,)
-    if linear.op == "DepthwiseConv2dNative" and np.size(scale.fixed) > 1:
-        shape = np.shape(weights.fixed)[2:]
+    if linear.op == "DepthwiseConv2dNative" and np.asarray(scale.fixed).size > 1:
+        shape = np.asarray(weights.fixed).shape[2:]
     scale = graph.add(linear, "Reshape", scale, _constant(shape, DType.int32))
     return graph.add(linear, linear.op, x, graph.add(linear, "Mul", weights, scale), **linear.attrs)
 

@@ -16,7 +16,7 @@ _HOST = f"{LOCAL_TASK}/device:CPU:0"
 
 
 class TensorHandle:
-    """Anything that needs the value or its shape waits for it, and raises if computing it failed."""
+    """Whatever needs the value or its shape waits for it, and raises if computing it failed."""
 
     __slots__ = ("__weakref__", "_held", "device", "dtype")
 
@@ -65,12 +65,11 @@ class TensorHandle:
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
-    def __jax_array__(self) -> jax.Array:
+    def __jax_array__(self) -> Any:
         if not self.dtype.is_numeric:
             raise InvalidArgumentError(f"a {self.dtype} tensor cannot be a JAX array")
         with jax.enable_x64(True):
-            array: jax.Array = jax.device_put(self.value, self.device.jax_device)
-        return array
+            return jax.device_put(self.value, self.device.jax_device)
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.__jax_array__().__dlpack__(**options)
