@@ -8,6 +8,9 @@ import tf2jax
 if TYPE_CHECKING:
     type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
+# Spelled out, since importing them from the kernels would load JAX.
+PRECISIONS = ("default", "highest", "bfloat16", "float16")
+
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -27,7 +30,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--precision",
         default="default",
-        choices=("default", "highest", "bfloat16", "float16"),
+        choices=PRECISIONS,
         help="for products and convolutions (default: at least as accurate as TensorFlow)",
     )
     group.add_argument(
