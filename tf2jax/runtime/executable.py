@@ -17,7 +17,7 @@ from tf2jax_kernels.target import targeting
 
 class Executable:
     """Compiles a function from arrays to a pytree. `weights` are the positions of the arguments
-    that seldom change. Results that tracing already knows, or that are just an argument, bypass XLA.
+    that seldom change. Results that tracing knows, or that are just an argument, bypass XLA.
     """
 
     def __init__(
