@@ -27,12 +27,14 @@ class TensorList(Composite):
 
     The tuple takes items of differing shapes, and a write to it copies no tensor. The array takes
     traced indices. Each method moves to the form that it needs; the length is always static.
+    Beside the array, `is_set` marks the items that were written, or is None if all were.
     """
 
     items: tuple[Tensor, ...] | Tensor
     dtype: DType = field(metadata={"static": True})
     element_shape: Shape = field(metadata={"static": True})
     max_size: int = field(default=-1, metadata={"static": True})
+    is_set: Tensor | None = None
 
     @property
     def size(self) -> int:
@@ -42,9 +44,17 @@ class TensorList(Composite):
     def is_stacked(self) -> bool:
         return not isinstance(self.items, tuple)
 
+    def holding(self, items: tuple[Tensor, ...] | Tensor, is_set: Tensor | None = None) -> Self:
+        return replace(self, items=items, is_set=is_set)
+
+    def set_mask(self) -> Tensor:
+        if not self.is_stacked:
+            return np.array([item is not None for item in self.items], bool)
+        return np.ones(self.size, bool) if self.is_set is None else self.is_set
+
     def item_shapes(self) -> set[tuple[int, ...]]:
         if self.is_stacked:
-            return {_stacked_shape(self)[1:]}
+            return {shape_of(self.items)[1:]}
         return {shape_of(item) for item in self.items if item is not None}
 
     def check_dtype(self, dtype: DType) -> None:
@@ -61,10 +71,15 @@ class TensorList(Composite):
         items = self.items
         if isinstance(items, tuple):
             return items
+        if is_traced(self.is_set):
+            raise NeedsValues
         if is_traced(items):
-            return tuple(jnp.unstack(items))
-        items = np.asarray(items)
-        return tuple(self._row(items, index) for index in range(len(items)))
+            rows = jnp.unstack(items)
+        else:
+            items = np.asarray(items)
+            rows = tuple(self._row(items, index) for index in range(len(items)))
+        flags = np.asarray(self.set_mask()).tolist()
+        return tuple(row if flag else None for row, flag in zip(rows, flags, strict=True))
 
     def stack(self, hint: Shape = _ANY_SHAPE) -> Tensor:
         """All items as one array. `hint` is what the caller knows of their shape."""
@@ -88,8 +103,10 @@ class TensorList(Composite):
                 buffer, index, keepdims=False, allow_negative_indices=False
             )
         if self.is_stacked:
-            return self._row(self.items, int(index))
-        if (item := self.items[int(index)]) is not None:
+            item = self._row(self.items, int(index))
+            if hint.accepts(shape_of(item)):
+                return item
+        if (item := self.separate()[int(index)]) is not None:
             return item
         shape = merge_shapes(self.element_shape, hint)
         return self._zeros(_known(shape) if shape.is_known else self._common_shape(shape))
@@ -100,7 +117,7 @@ class TensorList(Composite):
         if is_traced(indices):
             return self._buffer(hint)[indices]
         if not self.is_stacked:
-            return replace(self, items=tuple(self.items[at] for at in indices.tolist())).stack(hint)
+            return self.holding(tuple(self.items[at] for at in indices.tolist())).stack(hint)
         return self.stack(hint) if _is_range(indices, self.size) else self.stack(hint)[indices]
 
     def put(self, index: Tensor, item: Tensor) -> Self:
@@ -109,14 +126,10 @@ class TensorList(Composite):
         check_indices(index, self.size)
         stays_stacked = self.is_stacked and is_traced(self.items) and self.item_shapes() == {shape}
         if is_traced(index) or stays_stacked:
-            buffer = self._buffer(Shape(shape))
-            if self.size:
-                buffer = jax.lax.dynamic_update_index_in_dim(
-                    buffer, item, index, 0, allow_negative_indices=False
-                )
-            return replace(self, items=buffer)
+            buffer = _with_row(self._buffer(Shape(shape)), index, item)
+            return self.holding(buffer, _with_row(self.set_mask(), index, np.True_))
         items, at = self.separate(), int(index)
-        return replace(self, items=(*items[:at], item, *items[at + 1 :]))
+        return self.holding((*items[:at], item, *items[at + 1 :]))
 
     def scatter(self, indices: Tensor, values: Tensor) -> Self:
         check_rank(values, 1, "the tensor to scatter", at_least=True)
@@ -126,22 +139,27 @@ class TensorList(Composite):
         self.check_item_shape(values.shape[1:])
         check_indices(indices, self.size)
         if not is_traced(indices) and _is_range(indices, self.size):
-            return replace(self, items=values)
-        if is_traced(indices):
-            return replace(
-                self, items=updated(self._buffer(Shape(values.shape[1:])), indices, values)
-            )
+            return self.holding(values)
+        if is_traced(indices, self.is_set):
+            buffer = updated(self._buffer(Shape(values.shape[1:])), indices, values)
+            return self.holding(buffer, updated(self.set_mask(), indices, True))
         items = list(self.separate())
-        for at, item in zip(indices.tolist(), replace(self, items=values).separate(), strict=True):
+        for at, item in zip(indices.tolist(), self.holding(values).separate(), strict=True):
             items[at] = item
-        return replace(self, items=tuple(items))
+        return self.holding(tuple(items))
 
     def resize(self, size: int) -> Self:
         if size < 0:
             raise InvalidArgumentError(f"the size of a list cannot be {size}")
-        if size <= self.size:
-            return self if size == self.size else replace(self, items=self.items[:size])
-        return replace(self, items=self.separate() + (None,) * (size - self.size))
+        if size == self.size:
+            return self
+        extra = max(size - self.size, 0)
+        if not self.is_stacked or (extra and not is_traced(self.items)):
+            return self.holding(self.separate()[:size] + (None,) * extra)
+        items, mask = self.items[:size], self.set_mask()[:size]
+        if extra:
+            items = jnp.pad(items, [(0, extra)] + [(0, 0)] * (items.ndim - 1))
+        return self.holding(items, namespace(mask).pad(mask, (0, extra)))
 
     def concat(self, tail: Shape, unset_lengths: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
         """The items joined along their first axis, and their sizes along it.
@@ -155,37 +173,39 @@ class TensorList(Composite):
         tails = [tail, Shape(declared and declared[1:]), *(Shape(shape[1:]) for shape in shapes)]
         dims = _known(merge_shapes(*tails))
         if self.is_stacked:
-            count, length = _stacked_shape(self)[:2]
-            return self.stack().reshape(count * length, *dims), np.full(count, length)
+            count, length = shape_of(self.items)[:2]
+            if set(unset_lengths) <= {length}:
+                return self.stack().reshape(count * length, *dims), np.full(count, length)
+        items, lengths = self.separate(), list(unset_lengths)
         if declared and declared[0] >= 0:
-            unset_lengths = [declared[0]] * self.size
-        elif not unset_lengths and len(shapes) == 1:
-            unset_lengths = [next(iter(shapes))[0]] * self.size
-        if any(item is None for item in self.items[len(unset_lengths) :]):
+            lengths += [declared[0]] * self.size
+        elif len(shapes) == 1:
+            lengths += [next(iter(shapes))[0]] * self.size
+        if any(item is None for item in items[len(lengths) :]):
             raise InvalidArgumentError("the list has an unset item of unknown length")
         parts = [
-            self._zeros((unset_lengths[at], *dims)) if item is None else item
-            for at, item in enumerate(self.items)
+            self._zeros((lengths[at], *dims)) if item is None else item
+            for at, item in enumerate(items)
         ]
         joined = namespace(*parts).concatenate(parts) if parts else self._zeros((0, *dims))
         return joined, np.array([len(part) for part in parts], np.int64)
 
     def zeros_like(self) -> Self:
         if self.is_stacked:
-            return replace(self, items=zeros_like(self.items))
-        return replace(self, items=tuple(x if x is None else zeros_like(x) for x in self.items))
+            return self.holding(zeros_like(self.items), self.is_set)
+        return self.holding(tuple(x if x is None else zeros_like(x) for x in self.items))
 
     def __add__(self, other: Self) -> Self:
         self.check_dtype(other.dtype)
         if self.size != other.size:
             raise InvalidArgumentError(f"cannot add lists of {self.size} and {other.size} items")
-        shape = merge_shapes(self.element_shape, other.element_shape)
+        total = replace(self, element_shape=merge_shapes(self.element_shape, other.element_shape))
         shapes = self.item_shapes() | other.item_shapes()
         if (self.is_stacked or other.is_stacked) and len(shapes) == 1 and self.dtype.is_numeric:
             hint = Shape(shapes.pop())
-            return replace(self, items=self.stack(hint) + other.stack(hint), element_shape=shape)
-        items = tuple(map(add_items, self.separate(), other.separate()))
-        return replace(self, items=items, element_shape=shape)
+            either = self.set_mask() | other.set_mask()
+            return total.holding(self.stack(hint) + other.stack(hint), either)
+        return total.holding(tuple(map(add_items, self.separate(), other.separate())))
 
     def fixed_form(self, template: Self | None = None) -> Self:
         result, shapes = self, self.item_shapes()
@@ -199,7 +219,7 @@ class TensorList(Composite):
             raise NeedsValues
         if not shapes and not self.element_shape.is_known:
             return result
-        return replace(result, items=self._buffer(Shape(next(iter(shapes), None))))
+        return result.holding(self._buffer(Shape(next(iter(shapes), None))), self.set_mask())
 
     def _buffer(self, hint: Shape) -> Tensor:
         """The stacked items, for compiled code."""
@@ -290,8 +310,10 @@ def _known(shape: Shape) -> tuple[int, ...]:
     return shape.dims
 
 
-def _stacked_shape(values: TensorList) -> tuple[int, ...]:
-    return shape_of(values.items)
+def _with_row(array: Tensor, index: Tensor, row: Tensor) -> Tensor:
+    if not len(array):
+        return array
+    return jax.lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
 
 
 def _is_range(indices: Tensor, size: int) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tf2jax.dtypes import DType
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import InternalError, InvalidArgumentError, NotFoundError
 from tf2jax.ops.checks import check_rank
 from tf2jax.ops.registry import rule
 from tf2jax.ops.resources import Variable
@@ -17,7 +17,8 @@ type Formula = Callable[..., Sequence[Tensor]]
 type Check = Callable[..., None]
 
 DENSE = ("Apply", "ResourceApply")
-ALL_FORMS = (*DENSE, "SparseApply", "ResourceSparseApply")
+SPARSE = ("SparseApply", "ResourceSparseApply")
+ALL_FORMS = (*DENSE, *SPARSE)
 
 
 def optimizer[F: Formula](
@@ -31,7 +32,7 @@ def optimizer[F: Formula](
 
     def register(formula: F) -> F:
         for form in forms:
-            read = read_resource if "Resource" in form else read_ref
+            read = _read_slot if "Resource" in form else read_ref
             step = _step(formula, variables, read, "Sparse" in form, check)
             rule(form + name, ignores=("use_locking",))(step)
         return formula
@@ -77,6 +78,14 @@ def _step(
     dtype = inspect.Parameter("T", inspect.Parameter.KEYWORD_ONLY)
     step.__signature__ = inspect.Signature([*parameters, dtype])  # type: ignore[attr-defined]
     return step
+
+
+def _read_slot(variable: Variable, dtype: DType) -> Tensor:
+    try:
+        return read_resource(variable, dtype)
+    except NotFoundError as error:
+        # These ops alone report a missing variable with this code.
+        raise InternalError(str(error)) from None
 
 
 def _check_sparse_gradient(value: Tensor, rows: Tensor, grad: Tensor) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tf2jax.ops.checks import require
-from tf2jax.ops.optimizer_steps import ALL_FORMS, DENSE, optimizer
+from tf2jax.ops.optimizer_steps import ALL_FORMS, DENSE, SPARSE, optimizer
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import namespace
 
@@ -20,8 +20,11 @@ def _sign(x: Tensor) -> Tensor:
 
 def _shrink(x: Tensor, by: Tensor) -> Tensor:
     """Moves `x` towards zero, and stops there."""
-    xp = namespace(x, by)
-    return xp.where(by > 0, _sign(x) * xp.maximum(abs(x) - by, 0), x)
+    return _sign(x) * _positive_part(abs(x) - by)
+
+
+def _positive_part(x: Tensor) -> Tensor:
+    return namespace(x).maximum(x, 0)
 
 
 def _check_regularized(
@@ -45,7 +48,7 @@ def gradient_descent(var: Tensor, lr: Tensor, grad: Tensor) -> Slots:
 
 @optimizer("ProximalGradientDescent", 1)
 def proximal_descent(var: Tensor, lr: Tensor, l1: Tensor, l2: Tensor, grad: Tensor) -> Slots:
-    return [_shrink(var - grad * lr, lr * l1) / (1 + l2 * lr)]
+    return [_shrink(var - grad * lr, lr * _positive_part(l1)) / (1 + l2 * lr)]
 
 
 @optimizer("Momentum", 2)
@@ -98,7 +101,8 @@ def adagrad_dual_averaging(
     global_step: Tensor,
 ) -> Slots:
     total, squares, steps = total + grad, squares + grad * grad, global_step.astype(grad.dtype)
-    return -lr * _shrink(total, steps * l1) / (l2 * steps * lr + _sqrt(squares)), total, squares
+    pull = _shrink(total, steps * _positive_part(l1))
+    return -lr * pull / (l2 * steps * lr + _sqrt(squares)), total, squares
 
 
 @optimizer("Adadelta", 3)
@@ -116,7 +120,8 @@ def adadelta(
     return var - update * lr, accum, accum_update * rho + update * update * (1 - rho)
 
 
-@optimizer("Ftrl", 3, ALL_FORMS, _check_regularized)
+@optimizer("Ftrl", 3, DENSE)
+@optimizer("Ftrl", 3, SPARSE, _check_regularized)
 def ftrl(
     var: Tensor,
     accum: Tensor,
@@ -133,7 +138,8 @@ def ftrl(
     return ftrl_v2(*inputs, multiply_linear_by_lr=multiply_linear_by_lr)
 
 
-@optimizer("FtrlV2", 3, ALL_FORMS, _check_regularized)
+@optimizer("FtrlV2", 3, DENSE)
+@optimizer("FtrlV2", 3, SPARSE, _check_regularized)
 def ftrl_v2(
     var: Tensor,
     accum: Tensor,

@@ -21,25 +21,17 @@ from tf2jax.ops.registry import host_rule, rule
 from tf2jax.ops.resources import Composite
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import Known, Static, Tensor
-from tf2jax.ops.support import updated
 from tf2jax.ops.tensor_lists import grown_to_hold
-from tf2jax_kernels.arrays import is_traced, namespace
+from tf2jax_kernels.arrays import namespace
 
+_WRITTEN_TWICE = "an element of a TensorArray can be written only once"
 _HINTS = ("clear_after_read", "tensor_array_name")
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Handle(Composite):
-    def fixed_form(self, template: Self | None = None) -> Self:
-        return self
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class TensorArray(Composite):
     elements: TensorList
-    written: Tensor
     dynamic_size: bool = field(metadata={"static": True})
     identical_shapes: bool = field(metadata={"static": True})
 
@@ -48,31 +40,26 @@ class TensorArray(Composite):
         return replace(self, elements=elements)
 
     def claim(self, indices: Tensor, shapes: set[tuple[int, ...]]) -> Self:
-        """Makes room for items of these shapes, and marks them as written."""
-        elements, written = self.elements, self.written
-        if self.identical_shapes and elements.size:
-            merge_shapes(*map(Shape, shapes | elements.item_shapes()))
-        if self.dynamic_size:
-            elements = grown_to_hold(elements, indices)
-            written = namespace(written).pad(written, (0, elements.size - len(written)))
-        flags = TensorList(written, DType.bool, Shape(()))
-        taken = flags.gather(indices) if indices.ndim else flags.get(indices)
-        require(~taken, "an element of a TensorArray can be written only once")
-        if is_traced(indices) and not indices.ndim:
-            written = flags.put(indices, np.array(True)).items
-        else:
-            written = updated(written, indices, True)
-        return replace(self, elements=elements, written=written)
+        """Makes room for items of these shapes, in places that must still be free."""
+        if self.identical_shapes and self.elements.size:
+            merge_shapes(*map(Shape, shapes | self.elements.item_shapes()))
+        elements = grown_to_hold(self.elements, indices) if self.dynamic_size else self.elements
+        require(~_are_set(elements, indices), _WRITTEN_TWICE)
+        return replace(self, elements=elements)
 
     def check_readable(self, indices: Tensor, hint: Shape) -> None:
         """Unwritten elements read as zeros, but only if their shape is beyond doubt."""
         if self.identical_shapes or merge_shapes(self.elements.element_shape, hint).is_known:
             return
-        flags = TensorList(self.written, DType.bool, Shape(()))
         require(
-            flags.gather(indices) if indices.ndim else flags.get(indices),
+            _are_set(self.elements, indices),
             "an element of the TensorArray is read before it is written, and its shape is unknown",
         )
+
+
+def _are_set(elements: TensorList, indices: Tensor) -> Tensor:
+    flags = TensorList(elements.set_mask(), DType.bool, Shape(()))
+    return flags.gather(indices) if indices.ndim else flags.get(indices)
 
 
 @rule("TensorArrayV3", effect=Effect.NONE, ignores=_HINTS)
@@ -83,11 +70,9 @@ def tensor_array(
     element_shape: Shape,
     dynamic_size: bool,
     identical_element_shapes: bool = False,
-) -> tuple[Handle, TensorArray]:
+) -> tuple[Tensor, TensorArray]:
     elements = TensorList((), dtype, element_shape).resize(size)
-    return Handle(), TensorArray(
-        elements, np.zeros(size, bool), dynamic_size, identical_element_shapes
-    )
+    return np.array(False), TensorArray(elements, dynamic_size, identical_element_shapes)
 
 
 @host_rule("TensorArrayV2", effect=Effect.NONE, ignores=_HINTS)
@@ -101,7 +86,7 @@ def tensor_array_v2(
 
 def _contents(handle: Any, flow: Any, dtype: DType | None = None) -> TensorArray:
     if not isinstance(flow, TensorArray):
-        if isinstance(handle, Handle):
+        if handle.dtype != object:
             raise UnimplementedError(
                 "flow_in must come from the op that created the TensorArray or last wrote to it"
             )
@@ -159,7 +144,7 @@ def scatter(
 ) -> TensorArray:
     check_rank(indices, 1, "indices")
     ordered = namespace(indices).sort(indices)
-    require(ordered[1:] != ordered[:-1], "an element of a TensorArray can be written only once")
+    require(ordered[1:] != ordered[:-1], _WRITTEN_TWICE)
     array = _contents(handle, flow, T).claim(indices, {value.shape[1:]})
     return replace(array, elements=array.elements.scatter(indices, value))
 
@@ -187,7 +172,7 @@ def split(
         )
     for shape in shapes:
         array.elements.check_item_shape(shape)
-    return replace(array, elements=replace(array.elements, items=split_rows(value, lengths)))
+    return replace(array, elements=array.elements.holding(split_rows(value, lengths)))
 
 
 def _check_shape_of_nothing(shape: Shape) -> None:

@@ -1,6 +1,5 @@
 """The TensorList ops, which TensorFlow 2 uses for TensorArray and for loops' intermediates."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats.attr_values import Shape
-from tf2jax.ops.checks import NeedsValues, check_rank
+from tf2jax.ops.checks import NeedsValues, check_rank, require
 from tf2jax.ops.list_value import TensorList, shape_of, split_rows
 from tf2jax.ops.registry import host_rule, rule
 from tf2jax.ops.signature import Known, Static, Tensor
@@ -121,7 +120,7 @@ def push_back(handle: TensorList, item: Tensor, *, element_dtype: DType) -> Tens
     values.check_item_shape(shape_of(item))
     if values.max_size != -1 and values.size >= values.max_size:
         raise InvalidArgumentError(f"the list is full: it may hold {values.max_size} items")
-    return replace(values, items=(*values.separate(), item))
+    return values.holding((*values.separate(), item))
 
 
 @rule("TensorListPopBack")
@@ -204,7 +203,7 @@ def concat_lists(left: Any, right: Any, *, element_dtype: DType) -> Any:
             raise InvalidArgumentError(
                 f"the lists hold items of shapes {head.element_shape} and {rest.element_shape}"
             )
-        return replace(head, items=head.separate() + rest.separate())
+        return head.holding(head.separate() + rest.separate())
 
     if shape_of(left) != shape_of(right):
         raise InvalidArgumentError("the two tensors of lists must have the same shape")
@@ -227,9 +226,15 @@ def _hint(values: TensorList, element_shape: Tensor) -> Shape:
     """A reader's element_shape, which matters only for items that were never set."""
     if not is_traced(element_shape):
         return _as_shape(np.asarray(element_shape))
-    if values.is_stacked or values.element_shape.is_known:
-        return Shape()
-    raise NeedsValues
+    shapes = values.item_shapes() or {values.element_shape.dims}
+    dims = shapes.pop()
+    if shapes or dims is None or not Shape(dims).is_known:
+        raise NeedsValues
+    if element_shape.shape not in ((), (len(dims),)):
+        raise NeedsValues
+    matches = element_shape == np.array(dims, np.int64) if element_shape.ndim else False
+    require((element_shape == -1) | matches, f"element_shape does not match {list(dims)}")
+    return Shape()
 
 
 def _tail(shape: Shape) -> Shape:

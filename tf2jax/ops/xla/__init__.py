@@ -1,0 +1,1 @@
+"""The Xla* ops, which expose XLA's own operations to TensorFlow graphs."""
