@@ -20,7 +20,7 @@ def typed(*dense):
 def cross(name, *dense, hashed=False, buckets=0):
     dtype = DType.int64 if hashed else DType.string
     attrs = {"hashed_output": hashed, "num_buckets": buckets, "hash_key": 0xDECAFCAFFE}
-    attrs |= {"out_type": dtype, "internal_type": dtype}
+    attrs |= {"out_type": dtype, "internal_type": DType.int64}
     return Case("SparseCross", name, [*SPARSE, *dense], attrs | typed(*dense))
 
 

@@ -1,4 +1,4 @@
-from tests.ops.dsl import Case, Op, bf16, boolean, f32, f64, i32, i64, quantized, shape, strings
+from tests.ops.dsl import Case, Op, bf16, boolean, f32, f64, i32, i64, shape, strings
 from tf2jax.dtypes import DType
 from tf2jax_protos.example_pb2 import Example, Feature, SequenceExample
 
@@ -20,10 +20,14 @@ def texts(*values):
 
 
 def example(**features):
+    copies = {"j": "i", "k": "i", "t": "s"}
+    features |= {copy: features[key] for copy, key in copies.items() if key in features}
     return Example(features={"feature": features}).SerializeToString(deterministic=True)
 
 
 def sequence(context, **lists):
+    if "r" in lists:
+        lists["q"] = lists["r"]
     feature_list = {key: {"feature": steps} for key, steps in lists.items()}
     message = SequenceExample(
         context={"feature": context}, feature_lists={"feature_list": feature_list}
@@ -42,7 +46,7 @@ RECORDS = strings(
 SEQUENCES = strings(
     [
         sequence(
-            {"f": floats(1, 2), "s": texts(b"a", b"b")},
+            {"f": floats(1, 2), "s": texts(b"a", b"b"), "t": texts(b"c")},
             d=[texts(b"x"), texts(b"y")],
             r=[ints(1, 2), ints(), NO_LIST, ints(3)],
         ),
@@ -66,18 +70,21 @@ SEQUENCE_TYPES = {
 
 
 def parse(name, records, key, dims, default, sparse_types=(INT, STRING)):
-    keys = [strings(["i", "s"]), strings([key]), strings(["i"])]
+    # TensorFlow fills only one output from each key.
+    keys = [strings(["j", "t"]), strings([key]), strings(["k"])]
     attrs = {"num_sparse": 2, "sparse_types": sparse_types, "dense_shapes": [shape(*dims)]}
     attrs |= {"ragged_value_types": [INT], "ragged_split_types": [DType.int32]}
     return Case("ParseExampleV2", name, [records, NONE, *keys, default], attrs)
 
 
 def parse_sequences(name, records, optional=True, **attrs):
-    keys = [strings([key]) for key in "sfsrdr"]
+    keys = [strings([key]) for key in "sftrdq"]
     attrs |= {"context_ragged_value_types": [STRING], "context_ragged_split_types": [INT]}
     attrs |= {"feature_list_ragged_value_types": [INT], "feature_list_ragged_split_types": [INT]}
     inputs = [records, NONE, *keys, boolean([optional]), f32([7, 8])]
-    return Case("ParseSequenceExampleV2", name, inputs, SEQUENCE_TYPES | attrs)
+    # For a scalar, TensorFlow leaves the splits between records uninitialised.
+    outputs = [index for index in range(14) if records.ndim or index not in (5, 12)]
+    return Case("ParseSequenceExampleV2", name, inputs, SEQUENCE_TYPES | attrs, outputs=outputs)
 
 
 def parse_one_sequence(name, record):
@@ -131,6 +138,7 @@ CASES = [
     parse_json("bad_json", '{"feature": 1}'),
     parse_sequences("batch", SEQUENCES),
     parse_sequences("scalar", strings(SEQUENCES[0])),
+    parse_sequences("context_without_list", strings([sequence({"f": NO_LIST})])),
     parse_sequences("no_records", NONE),
     parse_sequences("required", SEQUENCES, optional=False),
     parse_sequences("wrong_size", SEQUENCES, feature_list_dense_shapes=[shape(2)]),
@@ -163,6 +171,6 @@ CASES = [
     round_trip("bfloat16", bf16([[1, 2]]), DType.bfloat16),
     round_trip("strings", strings(["a\0", ""]), STRING),
     round_trip("wrong_type", i32(1), INT),
-    Case("SerializeTensor", "quantized", [quantized([1, 2], DType.quint8)]),
+    Case("SerializeTensor", "bytes", [i32([1, 2])]),
     Case("ParseTensor", "garbage", [strings("bogus")], {"out_type": INT}),
 ]

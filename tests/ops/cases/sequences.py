@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.ops.dsl import Case, f32, i32, i64, normal, strings
+from tests.ops.dsl import Case, f32, f64, i32, i64, normal, strings
 
 LOGITS = normal(5, 3, 4)
 STEPS = i32([5, 4, 3])
@@ -31,7 +31,8 @@ def distance(name, hypotheses, truths, kind=i32, **attrs):
 # TensorFlow registers no gradient for the decoders' scores.
 CASES = [
     loss("repeated_label"),
-    loss("float64", logits=normal(5, 3, 4, dtype=np.float64)),
+    # TensorFlow computes the gradient with a float32 exp, so it is only right to 1e-7.
+    Case("CTCLoss", "float64", [f64(LOGITS), *sparse(LABELS), STEPS], outputs=[0], gradient=False),
     loss("collapsed", preprocess_collapse_repeated=True),
     loss("unmerged", ctc_merge_repeated=False),
     loss("ended_by_blank", [[0, 3, 3], [3], [1, 7]]),

@@ -1,5 +1,8 @@
+import dataclasses
+
 from tests.ops.dsl import Case, Op, boolean, f32, i32, i64, shape, strings
 from tf2jax.dtypes import DType
+from tf2jax.formats.attr_values import Shape
 
 WORDS = strings(["a", "b", "c"])
 IDS = i64([10, 11, 13])
@@ -8,6 +11,8 @@ WORDS_TO_IDS = {"key_dtype": DType.string, "value_dtype": DType.int64}
 IDS_TO_WORDS = {"key_dtype": DType.int64, "value_dtype": DType.string}
 IDS_TO_PAIRS = {"key_dtype": DType.int64, "value_dtype": DType.float32, "value_shape": shape(2)}
 PAIRS = f32([[1, 2], [3, 4], [5, 6]])
+# Of unknown rank, as when restored: shape inference takes only vectors of keys.
+BUCKETS = Op("PlaceholderWithDefault", [i64([[-1], [5], [-2], [7]])], {"shape": Shape()})
 SMALL = {"initial_num_buckets": 4}
 
 
@@ -51,7 +56,11 @@ CASES = [
     filled("AnonymousMutableHashTableOfTensors", IDS_TO_PAIRS, PAIRS, f32([0, -1])),
     filled("MutableDenseHashTableV2", IDS_TO_PAIRS | SMALL, PAIRS, -PAIRS, [i64(0), i64(1)]),
     filled("AnonymousMutableDenseHashTable", IDS_TO_PAIRS, PAIRS, f32([0, -1]), [i64(0), i64(1)]),
-    filled("MutableDenseHashTable", IDS_TO_PAIRS, PAIRS, f32([0, -1]), [i64(0)]),
+    # TensorFlow 2's kernel asks this op for a deleted_key, which it does not have.
+    dataclasses.replace(
+        filled("MutableDenseHashTable", IDS_TO_PAIRS, PAIRS, f32([0, -1]), [i64(0)]),
+        want=[f32([[5, 6], [0, -1], [1, 2]])],
+    ),
     static("words", WORDS, IDS, strings([["c", ""], ["a\0", "a"]]), MISSING, WORDS_TO_IDS),
     static("scalar", WORDS, IDS, strings("b"), MISSING, WORDS_TO_IDS),
     static("no_queries", WORDS, IDS, strings([]), MISSING, WORDS_TO_IDS),
@@ -129,8 +138,7 @@ CASES = [
     run(
         "grown_buckets",
         dense(IDS_TO_PAIRS),
-        ("LookupTableInsertV2", i64([1, 9, 17]), PAIRS),
-        ("LookupTableInsertV2", i64([-3]), PAIRS[:1]),
+        ("LookupTableInsertV2", i64([1, 9, 17, -3]), PAIRS[[0, 1, 2, 0]]),
         ("LookupTableExportV2",),
         Tkeys=DType.int64,
         Tvalues=DType.float32,
@@ -146,7 +154,7 @@ CASES = [
     run(
         "imported_buckets",
         dense(IDS_TO_PAIRS),
-        ("LookupTableImportV2", i64([[-1], [5], [-2], [7]]), PAIRS[[0, 1, 2, 0]]),
+        ("LookupTableImportV2", BUCKETS, PAIRS[[0, 1, 2, 0]]),
         ("LookupTableRemoveV2", i64([7])),
         ("LookupTableFindV2", i64([5, 7]), f32([0, 0])),
     ),

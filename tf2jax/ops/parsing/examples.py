@@ -43,9 +43,19 @@ class _Features(NamedTuple):
         specs = _paired(keys, shapes, defaults)
         return self._unbatched([features.dense_feature(self.maps, *spec) for spec in specs])
 
+    def dense_context(self, keys: Keys, shapes: Shapes, defaults: Arrays) -> Arrays:
+        """Unlike an Example's, a context feature takes its default only if its key is absent."""
+        for key in keys:
+            if any(key in entries and not entries[key].WhichOneof("kind") for entries in self.maps):
+                raise InvalidArgumentError(f"context feature {key!r} holds no list of values")
+        return self.dense(keys, shapes, defaults)
+
     def ragged(self, keys: Keys, dtypes: DTypes) -> list[Arrays]:
         columns = [features.read_feature(self.maps, *pair) for pair in _paired(keys, dtypes)]
-        return [[item.values for item in columns], [splits_of(item.lengths) for item in columns]]
+        return [
+            [item.values for item in columns],
+            [self._record_splits(item.lengths) for item in columns],
+        ]
 
     def dense_lists(
         self, keys: Keys, dtypes: DTypes, shapes: Shapes, optional: Collection[str]
@@ -63,9 +73,13 @@ class _Features(NamedTuple):
         lists = [features.read_feature_list(self.maps, *pair) for pair in _paired(keys, dtypes)]
         return [
             [steps.column.values for steps in lists],
-            [splits_of(steps.counts) for steps in lists],
+            [self._record_splits(steps.counts) for steps in lists],
             [splits_of(steps.column.lengths) for steps in lists],
         ]
+
+    def _record_splits(self, lengths: np.ndarray) -> np.ndarray:
+        # A single record has no rows to split. TensorFlow leaves a scalar unwritten there.
+        return splits_of(lengths) if self.is_batch else lengths[0, ...]
 
     def _unbatched(self, tensors: Arrays) -> Arrays:
         return tensors if self.is_batch else [tensor[0, ...] for tensor in tensors]
@@ -130,7 +144,7 @@ def parse_example_v2(
         *records.sparse(_keys(sparse_keys), sparse_types),
         records.dense(_keys(dense_keys), dense_shapes, dense_defaults),
         ragged_values,
-        splits if records.is_batch else [part[:0] for part in splits],
+        splits if records.is_batch else [np.zeros(0, np.int64)] * len(splits),
     ]
 
 
@@ -197,7 +211,7 @@ def parse_sequence_example_v2(
     optional = [key for key, flag in _paired(dense_keys, elements(list_is_optional)) if flag]
     return [
         *contexts.sparse(_keys(context_sparse_keys), context_sparse_types),
-        contexts.dense(_keys(context_dense_keys), context_dense_shapes, context_defaults),
+        contexts.dense_context(_keys(context_dense_keys), context_dense_shapes, context_defaults),
         *contexts.ragged(_keys(context_ragged_keys), context_ragged_value_types),
         *lists.sparse(_keys(list_sparse_keys), feature_list_sparse_types, of_lists=True),
         *lists.dense_lists(
@@ -228,7 +242,7 @@ def parse_sequence_example(
     contexts, lists = _sequences(serialized, names)
     return [
         *contexts.sparse(context_sparse_keys, context_sparse_types),
-        contexts.dense(context_dense_keys, context_dense_shapes, context_defaults),
+        contexts.dense_context(context_dense_keys, context_dense_shapes, context_defaults),
         *lists.sparse(feature_list_sparse_keys, feature_list_sparse_types, of_lists=True),
         *lists.dense_lists(
             feature_list_dense_keys,
@@ -266,7 +280,9 @@ def parse_single_sequence_example(
     )
     return [
         *context.sparse(_listed_keys(context_sparse_keys), context_sparse_types),
-        context.dense(_listed_keys(context_dense_keys), context_dense_shapes, context_defaults),
+        context.dense_context(
+            _listed_keys(context_dense_keys), context_dense_shapes, context_defaults
+        ),
         *lists.sparse(_listed_keys(list_sparse_keys), feature_list_sparse_types, of_lists=True),
         dense_lists,
     ]

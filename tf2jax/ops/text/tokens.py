@@ -39,7 +39,9 @@ def string_split(texts: np.ndarray, delimiters: Static[bytes], *, skip_empty: bo
 @host_rule("StringSplitV2")
 def string_split_v2(texts: np.ndarray, separator: Static[bytes], *, maxsplit: int) -> SparseParts:
     check_rank(texts, 1, "input")
-    rows = [text.split(separator or None, maxsplit or -1) for text in elements(texts)]
+    rows = [
+        text.split(separator or None, maxsplit) if maxsplit else [text] for text in elements(texts)
+    ]
     if not separator and maxsplit > 0:
         # After the last split that is allowed, the rest is a token even when it is empty.
         rows = [[*row, b""] if len(row) == maxsplit else row for row in rows]
