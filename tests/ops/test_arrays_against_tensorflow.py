@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from tests.comparing import assert_same
+from tf2jax.compiler.scope import Site
+from tf2jax.dtypes import as_dtype
 from tf2jax.errors import Error
 from tf2jax.ops.registry import find_rule
 
@@ -166,9 +168,6 @@ def ragged_tensors(rng):
 
 
 def run_here(op, inputs, attrs):
-    from tf2jax.compiler.scope import Site
-    from tf2jax.dtypes import as_dtype
-
     flat = [np.asarray(x) for item in inputs for x in (item if isinstance(item, list) else [item])]
     attrs = {
         key: tuple(value) if isinstance(value, list) else value for key, value in attrs.items()
@@ -185,7 +184,8 @@ def test_random_inputs(make):
     for seed in range(TRIALS):
         for op, inputs, attrs in make(np.random.default_rng(seed)):
             function, label = getattr(tf.raw_ops, op), f"{op} with seed {seed}"
-            arguments = dict(zip(inspect.signature(function).parameters, inputs, strict=False))
+            tensors = tf.nest.map_structure(tf.constant, inputs)
+            arguments = dict(zip(inspect.signature(function).parameters, tensors, strict=False))
             try:
                 wanted = tf.nest.flatten(function(**arguments, **attrs))
             except tf.errors.OpError as error:

@@ -41,7 +41,7 @@ def _histograms(
 
 @rule("Bincount")
 def bincount(values: Tensor, size: Static[int], weights: Tensor) -> Tensor:
-    return _histograms(0, 1, values, size, weights, False)[0]
+    return _histograms(0, 1, values.reshape(-1), size, weights.reshape(-1), False)[0]
 
 
 @rule("DenseBincount")

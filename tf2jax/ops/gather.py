@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.ops.checks import check_axis, check_indices, check_rank, require
 from tf2jax.ops.filling import zero, zeros
 from tf2jax.ops.registry import rule
@@ -73,13 +73,16 @@ def flat_positions(indices: Tensor, shape: Sequence[int]) -> tuple[Tensor, Tenso
     return positions, valid
 
 
-def require_in_range(indices: Tensor, valid: Tensor, shape: Sequence[int]) -> None:
+def require_in_range(
+    indices: Tensor, valid: Tensor, shape: Sequence[int], error: type[Error] = InvalidArgumentError
+) -> None:
     require(
         valid,
         lambda: (
             f"index {np.asarray(indices)[~np.asarray(valid)][0].tolist()} "
             f"is outside shape {list(shape)}"
         ),
+        error,
     )
 
 

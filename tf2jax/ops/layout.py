@@ -73,17 +73,19 @@ def broadcast_to(value: Tensor, shape: Static[list[int]]) -> Tensor:
 
 @rule("ReverseV2")
 def reverse(value: Tensor, axis: Static[list[int]]) -> Tensor:
-    if not value.ndim:
-        return value
     axes = tuple(check_axis(item, value.ndim) for item in axis)
     if len(set(axes)) < len(axes):
         raise InvalidArgumentError(f"axis {axis} names an axis twice")
-    return namespace(value).flip(value, axes)
+    return namespace(value).flip(value, axes) if axes else value
 
 
 @rule("Reverse")
 def reverse_flagged(value: Tensor, dims: Static[list[bool]]) -> Tensor:
-    if value.ndim and len(dims) != value.ndim:
+    if not value.ndim:
+        return value
+    if not len(value):
+        raise InvalidArgumentError("the first axis must not be empty; ReverseV2 allows that")
+    if len(dims) != value.ndim:
         raise InvalidArgumentError(f"dims must hold {value.ndim} flags, but holds {len(dims)}")
     return reverse(value, [axis for axis, flag in enumerate(dims) if flag])
 

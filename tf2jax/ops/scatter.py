@@ -95,6 +95,14 @@ def _selecting_scatter_jvp(how: Update, primals: Any, tangents: Any) -> tuple[Te
     return result, total / _scatter("add", kept, rows, chosen)
 
 
+def _without_nan(updates: Tensor, how: Update) -> Tensor:
+    """In a scattered minimum or maximum, a NaN update changes nothing."""
+    if how not in ("min", "max") or not jnp.issubdtype(updates.dtype, jnp.floating):
+        return updates
+    neutral = np.asarray(np.inf if how == "min" else -np.inf, updates.dtype)
+    return namespace(updates).where(updates != updates, neutral, updates)
+
+
 def scatter_rows(target: Tensor, indices: Tensor, updates: Tensor, how: Update = "set") -> Tensor:
     """Combines `updates`, a scalar or one row for each index, into the rows of `target`."""
     check_rank(target, 1, "params", at_least=True)
@@ -104,8 +112,8 @@ def scatter_rows(target: Tensor, indices: Tensor, updates: Tensor, how: Update =
             f"updates must be a scalar or have shape {list(wanted)}, not {list(updates.shape)}"
         )
     check_indices(indices, len(target))
-    rows = namespace(updates).broadcast_to(updates, wanted).reshape(indices.size, *target.shape[1:])
-    return put(target, indices.reshape(-1), rows, how)
+    rows = namespace(updates).broadcast_to(_without_nan(updates, how), wanted)
+    return put(target, indices.reshape(-1), rows.reshape(indices.size, *target.shape[1:]), how)
 
 
 def scatter_nd(
@@ -119,7 +127,7 @@ def scatter_nd(
     xp = namespace(target, indices, updates)
     check_rank(target, 1, "the output", at_least=True)
     check_rank(indices, 1, "indices", at_least=True)
-    if not indices.size and not updates.size:
+    if not (indices.size or updates.size or target.size):
         return target
     if indices.ndim == 1:
         indices = indices[:, None]
@@ -132,7 +140,7 @@ def scatter_nd(
         )
     if not target.size:
         raise InvalidArgumentError(f"cannot scatter into the empty shape {list(target.shape)}")
-    indices, updates = indices.reshape(-1, depth), updates.reshape(-1, *inner)
+    indices, updates = indices.reshape(-1, depth), _without_nan(updates, how).reshape(-1, *inner)
     positions, valid = flat_positions(indices, outer)
     if not ignores_bad_indices(bad_indices_policy):
         require_in_range(indices, valid, target.shape)
@@ -143,11 +151,19 @@ def scatter_nd(
     return put(target.reshape(-1, *inner), positions, updates, how).reshape(target.shape)
 
 
+def _scatter_into_tensor(
+    target: Tensor, indices: Tensor, updates: Tensor, how: Update, policy: str
+) -> Tensor:
+    # Only the ops on variables read a vector as one row index for each update.
+    check_rank(indices, 2 if target.size else 1, "indices", at_least=True)
+    return scatter_nd(target, indices, updates, how, policy)
+
+
 @rule("ScatterNd")
 def scatter_into_zeros(
     indices: Tensor, updates: Tensor, shape: Static[list[int]], *, bad_indices_policy: str
 ) -> Tensor:
-    return scatter_nd(zeros(shape, updates), indices, updates, "add", bad_indices_policy)
+    return _scatter_into_tensor(zeros(shape, updates), indices, updates, "add", bad_indices_policy)
 
 
 def _register_tensor_scatter(how: Update, op_types: Sequence[str]) -> None:
@@ -155,7 +171,7 @@ def _register_tensor_scatter(how: Update, op_types: Sequence[str]) -> None:
     def tensor_scatter(
         target: Tensor, indices: Tensor, updates: Tensor, *, bad_indices_policy: str
     ) -> Tensor:
-        return scatter_nd(target, indices, updates, how, bad_indices_policy)
+        return _scatter_into_tensor(target, indices, updates, how, bad_indices_policy)
 
 
 _register_tensor_scatter("set", ["TensorScatterUpdate"])

@@ -11,6 +11,7 @@ SPLITS = i64([0, 2, 2, 4])
 CASES = [
     Case("Bincount", "drops_large", [VALUES, i32(3), i64([])]),
     Case("Bincount", "weighted_matrix", [VALUES.reshape(2, 2), i32(5), WEIGHTS.reshape(2, 2)]),
+    Case("Bincount", "flat_weights", [VALUES.reshape(2, 2), i32(5), WEIGHTS]),
     Case("Bincount", "no_bins", [VALUES, i32(0), NONE]),
     Case("Bincount", "negative", [i32([-1]), i32(3), NONE]),
     Case("Bincount", "negative_size", [VALUES, i32(-1), NONE]),

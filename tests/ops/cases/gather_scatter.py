@@ -51,6 +51,14 @@ CASES = [
     Case("TensorScatterSub", "unsigned", [u8([9, 9, 9]), REPEATS, u8([1, 2, 3])]),
     Case("TensorScatterMax", "ties", [f32([0, 1, 5]), REPEATS, f32([1, 2, 1])]),
     Case("TensorScatterMin", "ties", [f32([0, 3, 1]), REPEATS, f32([1, 2, 1])]),
+    # There is no slope at NaN.
+    Case(
+        "TensorScatterMax",
+        "nan",
+        [f32([1, np.nan]), i32([[0], [1]]), f32([np.nan, 3])],
+        gradient=False,
+    ),
+    Case("TensorScatterAdd", "vector_of_indices", [normal(3), i32([1]), normal(1)]),
     Case("InplaceUpdate", "wraps", [normal(3, 2), i32([-1, 3]), normal(2, 2)]),
     Case("InplaceAdd", "repeats", [normal(3, 2), i32([1, 1]), normal(2, 2)]),
     Case("InplaceSub", "vector", [i32([1, 2]), i32([1]), i32([5])]),

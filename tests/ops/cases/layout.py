@@ -28,6 +28,7 @@ CASES = [
     Case("BroadcastTo", "both_ways", [normal(2, 1), i32([2, 2, 3])]),
     Case("BroadcastTo", "clash", [normal(2), i32([3])]),
     Case("Reverse", "flags", [normal(2, 3), boolean([False, True])]),
+    Case("Reverse", "no_rows", [normal(0, 2), boolean([False, True])]),
     Case("ReverseV2", "negative", [normal(2, 3), i32([-1, 0])]),
     Case("ReverseV2", "no_axes", [WORDS, i32([])]),
     Case("ReverseV2", "repeat", [normal(2, 3), i32([1, -1])]),

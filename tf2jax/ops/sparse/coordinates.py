@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.ops.checks import check_rank, require
 from tf2jax.ops.gather import flat_positions, require_in_range
 from tf2jax.ops.signature import Tensor
@@ -22,10 +22,17 @@ def check_sparse(indices: Tensor, values: Tensor, shape: Tensor) -> None:
         )
 
 
-def check_coordinates(indices: Tensor, shape: Sequence[int]) -> Tensor:
+def check_sizes(shape: Tensor) -> None:
+    """Kept apart from `check_sparse`, since many ops let a shape with an unknown size through."""
+    require(shape >= 0, lambda: f"the dense shape {shape} has a negative size")
+
+
+def check_coordinates(
+    indices: Tensor, shape: Sequence[int], error: type[Error] = InvalidArgumentError
+) -> Tensor:
     """Requires that `indices` lie inside `shape`, and returns their row-major positions."""
     positions, valid = flat_positions(indices, shape)
-    require_in_range(indices, valid, shape)
+    require_in_range(indices, valid, shape, error)
     return positions
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import InternalError, InvalidArgumentError
 from tf2jax.ops.arithmetic import add, divide, multiply
 from tf2jax.ops.checks import NeedsValues, check_axis, check_indices, check_rank, require
 from tf2jax.ops.gather import flat_positions, require_in_range, take
@@ -16,6 +16,7 @@ from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.sparse.coordinates import (
     Sparse,
     check_coordinates,
+    check_sizes,
     check_sparse,
     group_rows,
     row_major_order,
@@ -52,9 +53,9 @@ def sparse_add(
     indices, left, right, shared = _aligned(a, b)
     sums = left + right
     # Only true sums are held to the threshold.
-    large = abs(stop_gradient(sums)) >= threshold
-    if not is_traced(large):
-        kept = np.flatnonzero(~shared | np.asarray(large))
+    small = abs(stop_gradient(sums)) < threshold
+    if not is_traced(small):
+        kept = np.flatnonzero(~(shared & np.asarray(small)))
         return indices.take(kept, 0), take(sums, kept), a_shape
     if threshold > 0:
         raise NeedsValues
@@ -83,6 +84,7 @@ def _register_extreme(op_type: str, pick: np.ufunc) -> None:
     ) -> tuple[Tensor, Tensor]:
         a, b = (a_indices, a_values, a_shape), (b_indices, b_values, b_shape)
         indices, left, right, _ = _aligned(a, b)
+        check_coordinates(indices, a_shape.tolist())
         return indices, pick(left, right)
 
 
@@ -95,6 +97,7 @@ def _register_with_dense(op_type: str, combine: Callable[[Tensor, Tensor], Tenso
     def with_dense(indices: Tensor, values: Tensor, shape: Tensor, dense: Tensor) -> Tensor:
         xp = namespace(indices, values, dense)
         check_sparse(indices, values, shape)
+        check_sizes(shape)
         lead = len(shape) - dense.ndim
         sizes = np.array(dense.shape, np.int64)
         require(
@@ -106,9 +109,14 @@ def _register_with_dense(op_type: str, combine: Callable[[Tensor, Tensor], Tenso
         return combine(values, take(dense.reshape(-1), positions))
 
 
+def _divide_by_nonzero(values: Tensor, divisors: Tensor) -> Tensor:
+    require(divisors != 0, "cannot divide a sparse value by a zero of the dense tensor")
+    return divide(values, divisors)
+
+
 _register_with_dense("SparseDenseCwiseAdd", add)
 _register_with_dense("SparseDenseCwiseMul", multiply)
-_register_with_dense("SparseDenseCwiseDiv", divide)
+_register_with_dense("SparseDenseCwiseDiv", _divide_by_nonzero)
 
 
 @rule("SparseTensorDenseAdd")
@@ -156,6 +164,7 @@ def sparse_softmax(indices: Tensor, values: Tensor, shape: Tensor) -> Tensor:
     check_sparse(indices, values, shape)
     if len(shape) < 2:
         raise InvalidArgumentError(f"the input must have rank 2 or more, but has rank {len(shape)}")
+    check_sizes(shape)
     order = row_major_order(indices)
     values, rows = take(values, order), run_ids(take(indices[:, :-1], order))
     peaks = reduce_rows(stop_gradient(values), rows, len(rows), "max")
@@ -167,6 +176,7 @@ def _collapse(
     indices: Tensor, shape: np.ndarray, axes: np.ndarray, keep_dims: bool
 ) -> tuple[Tensor, np.ndarray]:
     """The indices and shape that remain when `axes` are reduced."""
+    check_sizes(shape)
     kept = np.ones(len(shape), bool)
     kept[[check_axis(axis, len(shape)) for axis in axes.reshape(-1).tolist()]] = False
     if keep_dims:
@@ -192,7 +202,8 @@ def _register_reduction(name: str, how: Update) -> None:
         check_sparse(indices, values, shape)
         indices, shape = _collapse(indices, shape, axes, keep_dims)
         sizes = shape.tolist()
-        return reduce(values, check_coordinates(indices, sizes), math.prod(sizes)).reshape(sizes)
+        positions = check_coordinates(indices, sizes, InternalError)
+        return reduce(values, positions, math.prod(sizes)).reshape(sizes)
 
     @host_rule(f"SparseReduce{name}Sparse", widen=True)
     def to_sparse(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import InternalError, InvalidArgumentError
 from tf2jax.ops.checks import check_axis, check_indices, check_rank
 from tf2jax.ops.filling import zeros
 from tf2jax.ops.gather import take
@@ -18,6 +18,7 @@ from tf2jax.ops.sparse.coordinates import (
     Sparse,
     check_coordinates,
     check_ordered,
+    check_sizes,
     check_sparse,
     find_rows,
     row_major_order,
@@ -65,6 +66,7 @@ def sparse_reshape(
     xp = namespace(indices)
     if indices.shape[1:] != (len(shape),):
         raise InvalidArgumentError(f"indices of shape {list(indices.shape)} do not index {shape}")
+    check_sizes(np.array(shape))
     if 0 in wanted and -1 in wanted:
         raise InvalidArgumentError(f"the -1 in {wanted} is ambiguous beside a size of 0")
     resolved = resolve_shape(wanted, tuple(shape))
@@ -95,8 +97,7 @@ def sparse_slice(
     check_sparse(indices, values, shape)
     if not start.shape == size.shape == shape.shape:
         raise InvalidArgumentError(f"start and size must be vectors of length {len(shape)}")
-    if size.min(initial=0) < 0:
-        raise InvalidArgumentError(f"size must not be negative, but is {size}")
+    check_sizes(np.concatenate([shape, size]))
     inside = np.ones(len(indices), bool)
     for column, first, count in zip(indices.T, start.tolist(), size.tolist(), strict=True):
         inside &= (column >= first) & (column < first + count)
@@ -121,7 +122,10 @@ def sparse_slice_grad(
 ) -> Tensor:
     if start.shape != sliced.shape[1:]:
         raise InvalidArgumentError("input_start must hold one value for each axis")
-    return spread_back(grad, sliced + start, indices)
+    result = spread_back(grad, sliced + start, indices)
+    if (find_rows(sliced + start, indices) == len(indices)).any():
+        raise InternalError("output_indices are not a slice of input_indices")
+    return result
 
 
 @host_rule("SparseSplit")
@@ -137,7 +141,7 @@ def sparse_split(
     axis = check_axis(axis, len(shape))
     if num_split > shape[axis]:
         raise InvalidArgumentError(f"cannot split an axis of size {shape[axis]} {num_split} ways")
-    check_indices(indices[:, axis], int(shape[axis]))
+    check_coordinates(indices, shape.tolist())
     base, longer = divmod(shape[axis], num_split)
     pieces = []
     for piece in range(num_split):
@@ -158,6 +162,7 @@ def sparse_concat(
     xp = namespace(*indices, *values)
     for part in zip(indices, values, shapes, strict=True):
         check_sparse(*part)
+        check_sizes(part[2])
     offsets = concat_offset(concat_dim, [shape.tolist() for shape in shapes])
     joined = xp.concatenate([part + offset for part, offset in zip(indices, offsets, strict=True)])
     shape = shapes[-1] + offsets[-1]
