@@ -108,12 +108,16 @@ def lowest(dtype: np.dtype) -> Any:
     return -np.inf if jnp.issubdtype(dtype, jnp.floating) else np.iinfo(dtype).min
 
 
-def _first_maxima(x: Tensor, window: Window) -> Tensor:
+def first_maxima(values: Tensor, inside: Tensor, best: Tensor) -> Tensor:
     """Marks each patch's first maximum. A NaN wins if it comes first, and is skipped if not."""
-    xp, x = namespace(x), stop_gradient(x)
-    values, inside = patches(x, window), is_inside(x.shape, window, xp)
-    best = pooling.max_pool(x, window, lowest(x.dtype))[..., None, :]
-    return first_true((inside & (values == best)) | (first_true(inside) & (values != values)))
+    is_best = inside & (values == best[..., None, :])
+    return first_true(is_best | (first_true(inside) & (values != values)))
+
+
+def _winners(x: Tensor, window: Window) -> Tensor:
+    x = stop_gradient(x)
+    best = pooling.max_pool(x, window, lowest(x.dtype))
+    return first_maxima(patches(x, window), is_inside(x.shape, window, namespace(x)), best)
 
 
 def _near_maxima(x: Tensor, y: Tensor, window: Window) -> Tensor:
@@ -121,7 +125,7 @@ def _near_maxima(x: Tensor, y: Tensor, window: Window) -> Tensor:
     return distances < np.asarray(_NEAR_MAXIMUM, x.dtype)
 
 
-def with_selection(
+def _with_selection(
     compute: Callable[[Tensor], Tensor],
     x: Tensor,
     select: Callable[[Tensor, Tensor, Tensor], Tensor],
@@ -148,10 +152,10 @@ def max_pool(
     if channels_last_order(ksize, 4, data_format, "ksize")[-1] > 1:
         return from_channels_last(_pool_channels(x, ksize, strides, data_format), data_format)
     window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
-    y = with_selection(
+    y = _with_selection(
         functools.partial(pooling.max_pool, window=window, floor=finite_limits(x.dtype)[0]),
         x,
-        lambda change, _, x: chosen_taps(patches(change, window), _first_maxima(x, window)),
+        lambda change, _, x: chosen_taps(patches(change, window), _winners(x, window)),
     )
     return from_channels_last(y, data_format)
 
@@ -191,7 +195,7 @@ def max_pool_3d(
 ) -> Tensor:
     x = _images(x, data_format)
     window = _window(x.shape, ksize, strides, padding, data_format)
-    y = with_selection(
+    y = _with_selection(
         functools.partial(pooling.max_pool, window=window, floor=-np.inf),
         x,
         lambda change, y, x: chosen_taps(patches(change, window), _near_maxima(x, y, window)),
@@ -215,7 +219,7 @@ def max_pool_grad(
     x, grad = _images(x, data_format), _images(grad, data_format)
     window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
     check_output_shape(grad, x.shape, window, x.shape[-1], "grad")
-    pieces = spread_to_taps(grad, _first_maxima(x, window))
+    pieces = spread_to_taps(grad, _winners(x, window))
     return from_channels_last(overlap_add(pieces, window, x.shape), data_format)
 
 
@@ -306,7 +310,7 @@ def max_pool_with_argmax(
     window = _window(x.shape, ksize, strides, padding)
     numbered = (len(x) if include_batch_in_index else 1, *x.shape[1:])
     indices = namespace(x).arange(math.prod(numbered), dtype=np.int64).reshape(numbered)
-    mask = _first_maxima(x, window)
+    mask = _winners(x, window)
     return chosen_taps(patches(x, window), mask), chosen_taps(patches(indices, window), mask)
 
 
@@ -314,7 +318,6 @@ def _flat_indices(shape: Sequence[int], argmax: Tensor, include_batch: bool) -> 
     if not include_batch:
         starts = np.arange(shape[0], dtype=np.int64) * math.prod(shape[1:])
         argmax = argmax + starts.reshape(-1, 1, 1, 1)
-    check_indices(argmax, math.prod(shape), "argmax")
     return argmax
 
 
@@ -335,8 +338,11 @@ def max_pool_grad_with_argmax(
         grad, x.shape, _window(x.shape, ksize, strides, padding), x.shape[-1], "grad"
     )
     indices = _flat_indices(x.shape, argmax, include_batch_in_index)
-    zeros = namespace(grad).zeros(math.prod(x.shape), grad.dtype)
-    return updated(zeros, indices.ravel(), grad.ravel(), "add").reshape(x.shape)
+    xp, size = namespace(grad), math.prod(x.shape)
+    # TensorFlow skips indices that are out of range; here they go to a spare last element.
+    indices = xp.where((indices >= 0) & (indices < size), indices, size)
+    sums = updated(xp.zeros(size + 1, grad.dtype), indices.ravel(), grad.ravel(), "add")
+    return sums[:size].reshape(x.shape)
 
 
 @rule("MaxPoolGradGradWithArgmax")
@@ -354,4 +360,6 @@ def max_pool_grad_grad_with_argmax(
     check_same_shape(x, grad)
     window = _window(x.shape, ksize, strides, padding)
     check_output_shape(argmax, x.shape, window, x.shape[-1], "argmax")
-    return grad.ravel()[_flat_indices(x.shape, argmax, include_batch_in_index)]
+    indices = _flat_indices(x.shape, argmax, include_batch_in_index)
+    check_indices(indices, grad.size, "argmax")
+    return grad.ravel()[indices]
