@@ -233,11 +233,6 @@ def clip_by_value(value: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return xp.where(capped < low, low, capped)
 
 
-@rule("Atan2", widen=True)
-def atan2(y: Tensor, x: Tensor) -> Tensor:
-    return namespace(y, x).arctan2(y, x)
-
-
 @rule("NextAfter")
 @with_partials(lambda _, x, towards: 1, lambda _, x, towards: 0)
 def next_after(x: Tensor, towards: Tensor) -> Tensor:

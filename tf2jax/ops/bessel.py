@@ -16,6 +16,7 @@ from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
 from tf2jax.ops.special import special_functions
 from tf2jax.ops.support import with_partials
+from tf2jax.ops.trigonometry import cos, sin
 from tf2jax_kernels.arrays import namespace
 
 _FIT_DEGREE = 48
@@ -79,14 +80,14 @@ class _Order:
 
     def j(self, x: Tensor) -> Tensor:
         size = abs(x)
-        far = (self._p(1 / size) * jnp.cos(size) - self._q(1 / size) * jnp.sin(size)) / size**0.5
+        far = (self._p(1 / size) * cos(size) - self._q(1 / size) * sin(size)) / size**0.5
         far *= jnp.sign(x) ** self._n
         return jnp.where(size < _OSCILLATING_FROM, self._j(x * x) * x**self._n, far)
 
     def y(self, x: Tensor) -> Tensor:
         power = x**self._n
         near = self._y(x * x) / power + 2 / math.pi * jnp.log(x) * self._j(x * x) * power
-        far = (self._p(1 / x) * jnp.sin(x) + self._q(1 / x) * jnp.cos(x)) / jnp.sqrt(x)
+        far = (self._p(1 / x) * sin(x) + self._q(1 / x) * cos(x)) / jnp.sqrt(x)
         return jnp.where(x < _OSCILLATING_FROM, near, far)
 
     def k_scaled(self, x: Tensor) -> Tensor:
@@ -151,7 +152,10 @@ def bessel_y0(x: Tensor) -> Tensor:
 @rule("BesselY1", widen=True)
 @with_partials(lambda y, x: bessel_y0(x) - y / x)
 def bessel_y1(x: Tensor) -> Tensor:
-    return namespace(x).where(x <= 0, -math.inf, _evaluate("y1", _ONE.y, x))
+    xp = namespace(x)
+    y = xp.where(x <= 0, -math.inf, _evaluate("y1", _ONE.y, x))
+    # TensorFlow's float32 kernel multiplies zero by infinity at the pole.
+    return xp.where(x == 0, math.nan, y) if x.dtype == np.float32 else y
 
 
 @rule("BesselK0e", widen=True)
@@ -185,13 +189,13 @@ def dawsn(x: Tensor) -> Tensor:
 
 
 @rule("FresnelSin", widen=True)
-@with_partials(lambda _, x: jnp.sin(math.pi / 2 * x * x))
+@with_partials(lambda _, x: sin(math.pi / 2 * x * x))
 def fresnel_sin(x: Tensor) -> Tensor:
     return special_functions(x).fresnel(x)[0]
 
 
 @rule("FresnelCos", widen=True)
-@with_partials(lambda _, x: jnp.cos(math.pi / 2 * x * x))
+@with_partials(lambda _, x: cos(math.pi / 2 * x * x))
 def fresnel_cos(x: Tensor) -> Tensor:
     return special_functions(x).fresnel(x)[1]
 

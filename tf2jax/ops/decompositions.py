@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops import unary
 from tf2jax.ops.arithmetic import check_same_shape
 from tf2jax.ops.checks import check_rank, require
 from tf2jax.ops.diagonals import matrix_diag, matrix_diag_part
@@ -197,7 +198,7 @@ def determinant(matrix: Tensor) -> Tensor:
 @jax.custom_jvp
 def _determinant(matrix: Tensor) -> Tensor:
     # Summing logarithms avoids overflowing on the way to a result that fits.
-    sign, logarithm = jnp.linalg.slogdet(matrix)
+    sign, logarithm = _log_determinant(matrix)
     return sign * jnp.exp(logarithm)
 
 
@@ -216,8 +217,14 @@ def log_determinant(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
 @jax.custom_jvp
 def _log_determinant(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    sign, logarithm = jnp.linalg.slogdet(matrix)
-    return jnp.where(jnp.isnan(logarithm), math.nan, sign), logarithm.astype(matrix.dtype)
+    factors, swaps, _ = jax.lax.linalg.lu(matrix)
+    pivots = matrix_diag_part(factors)
+    signs = jnp.where(swaps == jnp.arange(matrix.shape[-1]), 1, -1) * unary.sign(pivots)
+    # Pivots after a zero one may be NaN.
+    singular = (pivots == 0).any(-1)
+    sign = jnp.where(singular, 0, signs.prod(-1))
+    logarithm = jnp.where(singular, -math.inf, jnp.log(abs(pivots)).sum(-1))
+    return sign.astype(matrix.dtype), logarithm.astype(matrix.dtype)
 
 
 @_log_determinant.defjvp
@@ -253,14 +260,29 @@ def matrix_square_root(matrix: Tensor) -> Tensor:
 
 @jax.custom_jvp
 def _square_root(matrix: Tensor) -> Tensor:
-    from jax.scipy.linalg import sqrtm
-
-    root = sqrtm(matrix)
+    triangle, basis = jax.lax.linalg.schur(
+        matrix.astype(np.result_type(matrix.dtype, np.complex64))
+    )
+    root = basis @ _triangular_root(triangle) @ conjugate_transpose(basis)
     if matrix.dtype.kind == "c":
         return root
     # A negative eigenvalue leaves no real root.
     noise = math.sqrt(jnp.finfo(matrix.dtype).eps) * abs(root).max()
     return jnp.where(abs(root.imag).max() <= noise, root.real, math.nan)
+
+
+def _triangular_root(triangle: Tensor) -> Tensor:
+    """Each column above the diagonal solves a triangular system in the columns before it."""
+    size = len(triangle)
+    identity, rows = jnp.eye(size, dtype=triangle.dtype), jnp.arange(size)[:, None]
+
+    def fill(column: Tensor, root: Tensor) -> Tensor:
+        system = jnp.where(rows < column, root + root[column, column] * identity, identity)
+        wanted = jnp.where(rows < column, triangle[:, column, None], 0)
+        found = jax.lax.linalg.triangular_solve(system, wanted, left_side=True)
+        return root.at[:, column].add(found[:, 0])
+
+    return jax.lax.fori_loop(1, size, fill, jnp.diag(jnp.sqrt(jnp.diag(triangle))))
 
 
 def _square_root_change(change: Tensor, root: Tensor, _: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Reading and writing the diagonals of matrices."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,12 +21,18 @@ class _Band:
     def __init__(self, k: list[int], rows: int, columns: int, align: str) -> None:
         self.low, self.high = _limits(k)
         self.rows, self.columns, self.align = rows, columns, align
-        for index in (self.low, self.high):
-            if index and not -rows < index < columns:
-                raise InvalidArgumentError(f"a {rows}x{columns} matrix has no diagonal {index}")
         self.count = self.high - self.low + 1
         self.length = min(rows + min(self.high, 0), columns - max(self.low, 0))
         self.packed_shape = (self.length,) if self.count == 1 else (self.count, self.length)
+
+    @classmethod
+    def within(cls, matrix: Tensor, k: list[int], align: str) -> Self:
+        check_rank(matrix, 2, "the input", at_least=True)
+        rows, columns = matrix.shape[-2:]
+        for index in k:
+            if index and not -rows < index < columns:
+                raise InvalidArgumentError(f"a {rows}x{columns} matrix has no diagonal {index}")
+        return cls(k, rows, columns, align)
 
     def _margin(self, xp: Any, diagonal: Tensor) -> Tensor:
         """How much padding comes before a diagonal in its packed row."""
@@ -117,9 +123,7 @@ def matrix_diag_part(
     *,
     align: str = "LEFT_LEFT",
 ) -> Tensor:
-    check_rank(matrix, 2, "the input", at_least=True)
-    rows, columns = matrix.shape[-2:]
-    return _Band(k, rows, columns, align).read(matrix, _padding(padding, matrix))
+    return _Band.within(matrix, k, align).read(matrix, _padding(padding, matrix))
 
 
 @rule("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", "BatchMatrixSetDiag")
@@ -130,10 +134,8 @@ def matrix_set_diag(
     *,
     align: str = "LEFT_LEFT",
 ) -> Tensor:
-    check_rank(matrix, 2, "the input", at_least=True)
-    *batch, rows, columns = matrix.shape
-    band = _Band(k, rows, columns, align)
-    if packed.shape != (wanted := (*batch, *band.packed_shape)):
+    band = _Band.within(matrix, k, align)
+    if packed.shape != (wanted := matrix.shape[:-2] + band.packed_shape):
         raise InvalidArgumentError(
             f"the diagonal must have shape {list(wanted)}, not {list(packed.shape)}"
         )

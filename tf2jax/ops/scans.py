@@ -37,11 +37,14 @@ def _scan(ufunc: np.ufunc, on_jax: Callable[..., Tensor]) -> Callable[..., Tenso
     return scan
 
 
+def _cumlogsumexp(x: Tensor, axis: int, *, reverse: bool) -> Tensor:
+    # JAX's own evaluates about ten times as many logarithms on the CPU.
+    return jax.lax.associative_scan(jax.numpy.logaddexp, x, reverse, axis)
+
+
 cumsum = rule("Cumsum", widen=True)(_scan(np.add, jax.lax.cumsum))
 cumprod = rule("Cumprod", widen=True)(_scan(np.multiply, jax.lax.cumprod))
-cumulative_logsumexp = rule("CumulativeLogsumexp", widen=True)(
-    _scan(np.logaddexp, jax.lax.cumlogsumexp)
-)
+cumulative_logsumexp = rule("CumulativeLogsumexp", widen=True)(_scan(np.logaddexp, _cumlogsumexp))
 
 
 @rule("Range")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.arithmetic import divide
+from tf2jax.ops.arithmetic import divide, on_xla_cpu
 from tf2jax.ops.checks import check_axis, check_rank, require
 from tf2jax.ops.reductions import arg_max, reversed_order
 from tf2jax.ops.registry import rule
@@ -18,6 +18,8 @@ from tf2jax_kernels.arrays import namespace
 
 # Up to this many boundaries, comparing with each beats a binary search.
 _MAX_LINEAR_SEARCH = 16
+# Up to this k, one pass over the values for each result beats sorting them.
+_MAX_PASSES = 64
 
 
 def _largest(x: Tensor, k: int) -> Tensor:
@@ -34,7 +36,28 @@ def _largest(x: Tensor, k: int) -> Tensor:
         # XLA ranks by bits, which tells the two zeros and the two NaNs apart.
         x = stop_gradient(x)
         x = jnp.where(x > 0, x, jnp.where(x < 0, x, abs(x)))
+    if x.dtype.itemsize < 4:
+        x = x.astype(np.float32)
+    # XLA's CPU backend selects only among float32 values, and fully sorts all other types.
+    if x.dtype != np.float32 and on_xla_cpu(x) and 0 < k <= min(size // 8, _MAX_PASSES):
+        return _largest_by_passes(x, k)
     return jax.lax.top_k(x, k)[1]
+
+
+def _largest_by_passes(x: Tensor, k: int) -> Tensor:
+    if x.dtype.kind == "f":
+        x = jnp.where(jnp.isnan(x), np.inf, x)
+    size, lowest = x.shape[-1], x.min(-1, keepdims=True)
+    positions = jnp.arange(size, dtype=np.int32)
+
+    def pick_next(last: tuple[Tensor, Tensor], _: None) -> tuple[tuple[Tensor, Tensor], Tensor]:
+        left = (x < last[0]) | ((x == last[0]) & (positions > last[1]))
+        value = jnp.where(left, x, lowest).max(-1, keepdims=True)
+        position = jnp.where(left & (x == value), positions, size).min(-1, keepdims=True)
+        return (value, position), position[..., 0]
+
+    start = x.max(-1, keepdims=True), jnp.full(lowest.shape, -1, np.int32)
+    return jnp.moveaxis(jax.lax.scan(pick_next, start, length=k)[1], 0, -1)
 
 
 @rule("TopKV2", widen=True, ignores=("sorted",))

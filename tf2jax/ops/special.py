@@ -13,6 +13,9 @@ from tf2jax.ops.signature import Tensor
 from tf2jax.ops.support import with_partials
 from tf2jax_kernels.arrays import namespace
 
+# A power this high sends every float but 1 to zero or infinity.
+_STEP_LIKE = 1e19
+
 
 def special_functions(*tensors: Tensor) -> Any:
     """`scipy.special` or JAX's counterpart, whichever suits the tensors."""
@@ -78,7 +81,8 @@ def zeta(x: Tensor, q: Tensor) -> Tensor:
             ((q <= 0) & (q == xp.floor(q)), at_pole),
             ((q < 0) & (x != xp.floor(x)), math.nan),
             (q == math.inf, 0),
-            (x == math.inf, xp.where(q < 1, math.inf, q == 1)),
+            ((x > _STEP_LIKE) & (q != 1), xp.where(q < 1, math.inf, 0)),
+            (x > _STEP_LIKE, 1),
         ],
         result,
     ).astype(x.dtype)

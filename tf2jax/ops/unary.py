@@ -14,16 +14,11 @@ from tf2jax_kernels.arrays import is_traced, namespace
 
 # Ops on which NumPy, JAX and TensorFlow agree, gradients included.
 _LIBRARY_NAMES = {
-    "Acos": "arccos",
     "Acosh": "arccosh",
-    "Angle": "angle",
-    "Asin": "arcsin",
     "Asinh": "arcsinh",
-    "Atan": "arctan",
     "Atanh": "arctanh",
     "Ceil": "ceil",
     "ComplexAbs": "abs",
-    "Cos": "cos",
     "Cosh": "cosh",
     "Exp": "exp",
     "Expm1": "expm1",
@@ -35,9 +30,7 @@ _LIBRARY_NAMES = {
     "Log": "log",
     "Log1p": "log1p",
     "Real": "real",
-    "Sin": "sin",
     "Sinh": "sinh",
-    "Tan": "tan",
     "Tanh": "tanh",
 }
 
@@ -168,7 +161,7 @@ def tanh_grad(y: Tensor, dy: Tensor) -> Tensor:
 
 @rule("SigmoidGrad", widen=True)
 def sigmoid_grad(y: Tensor, dy: Tensor) -> Tensor:
-    return _like(y, dy) * y * (1 - y)
+    return _like(y, dy) * (y * (1 - y))
 
 
 @rule("ReciprocalGrad", "InvGrad", widen=True)

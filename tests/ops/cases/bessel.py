@@ -16,6 +16,6 @@ CASES = [
     # Gradients are undefined outside the domain.
     *(
         Case(op, "edges", [EDGES], gradient=False)
-        for op in ["BesselK1", "BesselY0", "Dawsn", "Expint", "FresnelCos", "Spence"]
+        for op in ["BesselK1", "BesselY1", "Dawsn", "Expint", "FresnelCos", "Spence"]
     ),
 ]

@@ -76,6 +76,7 @@ CASES = [
     Case("MatrixDeterminant", "singular", [SINGULAR]),
     Case("MatrixDeterminant", "empty", [normal(2, 0, 0)]),
     Case("LogMatrixDeterminant", "batch", [SQUARE]),
+    Case("LogMatrixDeterminant", "huge", [f64([[0, 1e300], [1e300, 0]])]),
     Case("LogMatrixDeterminant", "complex", [COMPLEX]),
     Case("LogMatrixDeterminant", "singular", [SINGULAR]),
     Case("MatrixExponential", "batch", [3 * SQUARE]),

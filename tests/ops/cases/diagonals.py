@@ -13,6 +13,8 @@ CASES = [
     Case("MatrixDiagPartV2", "band", [normal(3, 4), i32([-2, 2]), PAD], gradient=False),
     Case("MatrixDiagV3", "tall", [normal(2), i32(1), i32(4), ANY, PAD]),
     Case("MatrixDiagV3", "wide_band", [normal(2, 3, 2), i32([-1, 1]), i32(2), i32(4), PAD]),
+    # TensorFlow cannot read an empty diagonal back for the gradient.
+    Case("MatrixDiagV3", "empty", [normal(2, 0), i32(1), ANY, ANY, PAD], gradient=False),
     Case("MatrixDiagV3", "too_large", [normal(2), i32(1), i32(4), i32(4), PAD]),
     *(Case(op, "wide", [normal(2, 2, 3)]) for op in ["MatrixDiagPart", "BatchMatrixDiagPart"]),
     *(

@@ -15,6 +15,7 @@ CASES = [
     Case("TopKV2", "one_skips_nan", [f32([1, nan, 3]), i32(1)], {"index_type": DType.int64}),
     Case("TopKV2", "none", [normal(2, 3), i32(0)]),
     Case("TopKV2", "unsigned", [u8([0, 255, 7, 7]), i32(4)]),
+    Case("TopKV2", "few_integers", [integers(2, 40, low=-3, high=9, dtype=np.int64), i32(5)]),
     Case("TopKV2", "too_many", [normal(2), i32(3)]),
     # TensorFlow's kernel for this retired op no longer loads.
     Case("TopK", "ties", [TIES[0]], {"k": 2}, want=[f32([3, 3]), i32([1, 2])]),
