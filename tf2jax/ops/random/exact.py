@@ -143,6 +143,9 @@ def _block_count(shape: Sequence[int], dtype: DType, supported: Sequence[DType])
 
 
 def _interleave(lanes: Lanes, shape: Sequence[int]) -> Tensor:
+    if is_traced(*lanes):
+        # XLA's CPU backend does not vectorise arithmetic that it has fused into a stack.
+        lanes = jax.lax.optimization_barrier(lanes)
     return namespace(*lanes).stack(lanes, axis=1).reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
