@@ -159,7 +159,7 @@ def test_a_save_that_fails_at_any_step_leaves_the_earlier_checkpoint(
     def full_disk(*args):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    def failing(function):
+    def failing(function, failing_step):
         def step(*args):
             # This is also what a process killed here would leave.
             assert saved_values(prefix) == [1, 1]
@@ -173,8 +173,8 @@ def test_a_save_that_fails_at_any_step_leaves_the_earlier_checkpoint(
         clean_listing = sorted(os.listdir(tmp_path))
         steps = itertools.count()
         with monkeypatch.context() as patch:
-            patch.setattr(os, "replace", failing(os.replace))
-            patch.setattr(os, "fsync", failing(os.fsync))
+            patch.setattr(os, "replace", failing(os.replace, failing_step))
+            patch.setattr(os, "fsync", failing(os.fsync, failing_step))
             patch.setattr(os, "link", os.link if has_links else full_disk)
             try:
                 save(prefix, 2)
