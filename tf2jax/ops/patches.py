@@ -9,7 +9,7 @@ from tf2jax.ops.checks import check_rank
 from tf2jax.ops.pooling import chosen_taps, first_true, is_inside, spread_to_taps
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
-from tf2jax.ops.support import finite_limits, stop_gradient
+from tf2jax.ops.support import finite_limits, stop_gradient, updated
 from tf2jax.ops.windowing import check_output_shape, sliding_window, spatial_entries
 from tf2jax_kernels.arrays import namespace
 from tf2jax_kernels.products import cast, sum_dtype
@@ -60,12 +60,11 @@ def dilation(
     return namespace(x).where(mask.any(-2), chosen_taps(sums, mask), finite_limits(x.dtype)[0])
 
 
-def _routed(x: Tensor, filters: Tensor, grad: Tensor, window: Window, default: Tensor) -> Tensor:
-    """Sends each gradient to the winning tap, or to the `default` one where none won."""
+def _routed(x: Tensor, filters: Tensor, grad: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    """Each gradient at its winning tap, and the gradients of the windows in which none won."""
     check_output_shape(grad, x.shape, window, x.shape[-1], "out_backprop")
-    mask = _candidates(x, filters, window)[1]
-    mask = mask | (default & ~mask.any(-2, keepdims=True))
-    return spread_to_taps(cast(grad, sum_dtype(grad.dtype)), mask)
+    mask, grad = _candidates(x, filters, window)[1], cast(grad, sum_dtype(grad.dtype))
+    return spread_to_taps(grad, mask), namespace(grad).where(mask.any(-2), 0, grad)
 
 
 @rule("Dilation2DBackpropInput")
@@ -79,8 +78,16 @@ def dilation_input_grad(
     padding: str,
 ) -> Tensor:
     window = _dilation_window(x, filters, strides, rates, padding)
-    default = first_true(is_inside(x.shape, window, namespace(x)))
-    return overlap_add(_routed(x, filters, grad, window, default), window, x.shape)
+    pieces, unclaimed = _routed(x, filters, grad, window)
+    # TensorFlow gives those to the window's corner, moved into the image.
+    rows, columns = (
+        np.maximum(np.arange(count) * stride - low, 0)
+        for count, stride, (low, _) in zip(
+            grad.shape[1:3], window.strides, window.padding, strict=True
+        )
+    )
+    corners = slice(None), rows[:, None], columns
+    return updated(overlap_add(pieces, window, x.shape), corners, unclaimed, "add")
 
 
 @rule("Dilation2DBackpropFilter")
@@ -94,5 +101,7 @@ def dilation_filter_grad(
     padding: str,
 ) -> Tensor:
     window = _dilation_window(x, filters, strides, rates, padding)
-    pieces = _routed(x, filters, grad, window, np.arange(window.tap_count)[:, None] == 0)
-    return pieces.sum((0, 1, 2), dtype=pieces.dtype).reshape(filters.shape)
+    sums, unclaimed = (
+        part.sum((0, 1, 2), dtype=part.dtype) for part in _routed(x, filters, grad, window)
+    )
+    return updated(sums, 0, unclaimed, "add").reshape(filters.shape)
