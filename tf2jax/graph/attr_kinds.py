@@ -10,10 +10,10 @@ import numpy as np
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats.attr_values import Attr, AttrPlaceholder, FunctionRef, Shape, TensorValue
-from tf2jax.formats.attrs import tensor_value
+from tf2jax.formats.attrs import decode_attr, tensor_value
 from tf2jax.formats.tensors import as_array, decode_shape, decode_tensor
 from tf2jax.graph.messages import is_message, parse
-from tf2jax_protos import tensor_pb2
+from tf2jax_protos import graph_pb2, tensor_pb2
 
 _KIND_BY_CLASS: dict[type, str] = {
     str: "string",
@@ -49,6 +49,8 @@ def coerce(value: Any, kind: str | None = None) -> Attr:
     """`value` as an attr of the given kind, or of the kind that its Python type suggests."""
     if isinstance(value, AttrPlaceholder):
         return value
+    if kind is None and is_message(value) and value.DESCRIPTOR.name == "AttrValue":
+        return decode_attr(parse(graph_pb2.AttrValue, value, copy=True))
     kind = kind or _guess_kind(value)
     try:
         if not kind.startswith("list("):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError, NotFoundError
-from tf2jax.formats.attr_values import Attr, AttrPlaceholder, Attrs
+from tf2jax.formats.attr_values import Attr, AttrPlaceholder, Attrs, TensorValue
 from tf2jax.formats.attrs import decode_attr, encode_attr
 from tf2jax.formats.tensors import decode_dtype
 from tf2jax.graph.attr_kinds import as_tensor_value, coerce, has_kind, kind_of
@@ -15,6 +15,8 @@ from tf2jax_protos import graph_pb2
 
 # Far above any real list, and low enough that a damaged count cannot exhaust memory.
 MAX_LIST_LENGTH = 1 << 20
+
+CONSTANT_OPS = ("Const", "HostConst")
 
 _FLAGS = (
     "is_stateful",
@@ -194,7 +196,7 @@ class OpDef:
         `input_dtypes` is flat. `sizes` says how many of them go to each input, which matters only
         when several lists have lengths that `attrs` does not give.
         """
-        complete = {name: self._coerce(name, attrs) for name in attrs}
+        complete = {name: self.coerce_attr(name, attrs) for name in attrs}
         if sizes is None:
             sizes = self.input_sizes(complete, len(input_dtypes))
         start = 0
@@ -210,14 +212,21 @@ class OpDef:
             if name not in attrs:
                 raise InvalidArgumentError(f"attr {name!r} ({attr.kind}) is missing")
             attr.check(attrs[name])
+        if self.name in CONSTANT_OPS:
+            value, dtype = attrs["value"], attrs["dtype"]
+            if isinstance(value, TensorValue) and isinstance(dtype, DType) and value.dtype != dtype:
+                raise InvalidArgumentError(f"its value is {value.dtype}, but its dtype is {dtype}")
 
-    def _coerce(self, name: str, attrs: Mapping[str, Any]) -> Attr:
+    def coerce_attr(self, name: str, attrs: Mapping[str, Any]) -> Attr:
+        """`attrs[name]` as its declared kind, if it has one."""
         if name not in self.attrs:
             return attrs[name]
         try:
-            if name == "value" and self.name in ("Const", "HostConst") and "dtype" in attrs:
-                return as_tensor_value(attrs[name], as_dtype(attrs["dtype"]))
-            return coerce(attrs[name], self.attrs[name].kind)
+            value = attrs[name]
+            is_constant = name == "value" and self.name in CONSTANT_OPS and "dtype" in attrs
+            if is_constant and not isinstance(value, AttrPlaceholder):
+                return as_tensor_value(value, as_dtype(attrs["dtype"]))
+            return coerce(value, self.attrs[name].kind)
         except InvalidArgumentError as error:
             raise error.within(f"attr {name!r}") from None
 

@@ -180,7 +180,7 @@ class Operation:
         is_list = isinstance(value, tuple)
         items = value if is_list else (value,)
         # Only the OpDef can say what an empty list is a list of.
-        kind = element_kind(kind_of(value) if items else self._declared_kind(name) or "")
+        kind = element_kind(kind_of(value) if items else self._declared_kind(name))
         total_size = -1
         if kind == "string":
             total_size = sum(len(attr_bytes(item)) for item in items)
@@ -190,9 +190,11 @@ class Operation:
 
     def set_attr(self, name: str, value: Any) -> None:
         try:
-            value = coerce(value, self._declared_kind(name))
             if self.op_def and name in self.op_def.attrs:
+                value = self.op_def.coerce_attr(name, {**self.attrs, name: value})
                 self.op_def.attrs[name].check(value)
+            else:
+                value = coerce(value)
             attrs = self.attrs.replace(name, value)
             self._check_outputs_stay(attrs)
         except Error as error:
@@ -264,8 +266,8 @@ class Operation:
         self._checked = False
         self.graph.note_edit(self)
 
-    def _declared_kind(self, name: str) -> str | None:
-        return self.op_def.attrs[name].kind if self.op_def and name in self.op_def.attrs else None
+    def _declared_kind(self, name: str) -> str:
+        return self.op_def.attrs[name].kind if self.op_def and name in self.op_def.attrs else ""
 
     def _no_such_attr(self, name: str) -> str:
         return f"{self.label} has no attr {name!r}; it has {list(self.attrs)}"

@@ -5,6 +5,7 @@ from tf2jax.compiler.shapes.dims import (
     Dims,
     Sizes,
     broadcast,
+    divide,
     inserted,
     is_known,
     merge,
@@ -43,6 +44,11 @@ def spelled_by_first_input(node: Node) -> Dims:
 @shape_function("ScatterNd")
 def scatter_nd(node: Node) -> Dims:
     return node.as_shape(2)
+
+
+@shape_function("Conv2DBackpropFilter Conv3DBackpropFilterV2 SparseToDense")
+def spelled_by_second_input(node: Node) -> Dims:
+    return node.as_shape(1)
 
 
 @shape_function("BroadcastTo")
@@ -135,10 +141,7 @@ def split(node: Node) -> Dims:
     axis, dims, count = node.scalar(0), node.shapes[1], node.attrs["num_split"]
     if dims is None or axis is None:
         return node.like_rank_of(1)
-    size = dims[positive_axis(axis, len(dims))]
-    if size != UNKNOWN and size % count:
-        raise InvalidArgumentError(f"axis {axis} has size {size}, not a multiple of {count}")
-    return dims if size == UNKNOWN else with_size(dims, axis, size // count)
+    return with_size(dims, axis, divide(dims[positive_axis(axis, len(dims))], count))
 
 
 @shape_function("SplitV")

@@ -8,9 +8,9 @@ import numpy as np
 from tf2jax.compiler.shapes.dims import UNKNOWN, Dims, is_known, product
 from tf2jax.errors import Error
 from tf2jax.graph.node_defs import in_dependency_order
+from tf2jax.graph.op_def import CONSTANT_OPS
 from tf2jax.graph.operation import Operation, Output
 
-_CONSTANTS = ("Const", "HostConst")
 _FORWARDS = ("Identity", "IdentityN")
 _MEASURES = ("Rank", "Shape", "ShapeN", "Size")
 # Ops that only move elements, so they can carry unknown ones: the inputs that hold the elements.
@@ -88,7 +88,7 @@ class Constants:
     def _compute(self, operation: Operation) -> list[Value | None]:
         if not self._is_candidate(operation):
             return []
-        if operation.op_type in _CONSTANTS:
+        if operation.op_type in CONSTANT_OPS:
             return [Value(operation.attrs["value"].array)]
         if operation.op_type in _MEASURES:
             return [self._measure(operation, index) for index in range(len(operation.outputs))]

@@ -22,7 +22,14 @@ def is_known(dims: Dims) -> bool:
 
 def product(sizes: Iterable[int]) -> int:
     sizes = tuple(sizes)
-    return UNKNOWN if UNKNOWN in sizes and 0 not in sizes else abs(math.prod(sizes))
+    count = math.prod(sizes)
+    return UNKNOWN if count and (UNKNOWN in sizes or count >= 2**63) else count
+
+
+def divide(size: int, divisor: int) -> int:
+    if size != UNKNOWN and size % divisor:
+        raise InvalidArgumentError(f"size {size} is not a multiple of {divisor}")
+    return size if size == UNKNOWN else size // divisor
 
 
 def total(sizes: Iterable[int]) -> int:

@@ -28,9 +28,10 @@ def ensure_shape(node: Node) -> Dims:
 
 
 @shape_function("""
-    EmptyTensorList HashTableV2 IsVariableInitialized L2Loss LookupTableSizeV2 MutableHashTableV2
-    Rank Size StringFormat TensorListFromTensor TensorListLength TensorListPushBack
-    TensorListReserve TensorListSetItem Timestamp ToBool VarHandleOp VarIsInitializedOp
+    EmptyTensorList HashTableV2 HistogramSummary IsVariableInitialized L2Loss LookupTableSizeV2
+    MergeSummary MutableHashTableV2 Rank ScalarSummary ShardedFilename Size StringFormat
+    TensorListFromTensor TensorListLength TensorListPushBack TensorListReserve TensorListSetItem
+    Timestamp ToBool VarHandleOp VarIsInitializedOp
 """)
 def scalar(node: Node) -> Dims:
     return ()

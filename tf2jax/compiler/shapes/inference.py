@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax.compiler.shapes import array_ops, flow_ops, math_ops, nn_ops  # noqa: F401  (register)
+from tf2jax.compiler.shapes import array_ops, block_ops, flow_ops, math_ops, nn_ops  # noqa: F401
 from tf2jax.compiler.shapes.constants import Constants
 from tf2jax.compiler.shapes.dims import Dims, is_known, merge
 from tf2jax.compiler.shapes.node import SHAPE_FUNCTIONS, SMALL, Node

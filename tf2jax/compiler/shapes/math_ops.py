@@ -95,6 +95,31 @@ def _matrix_product(
     return rows, columns
 
 
+@shape_function("Einsum")
+def einsum(node: Node) -> Dims:
+    terms, arrow, result = node.attrs["equation"].partition("->")
+    operands = terms.split(",")
+    if not arrow or len(operands) != len(node.shapes):
+        raise InvalidArgumentError(f"the equation must name {len(node.shapes)} inputs and a result")
+    sizes: dict[str, int] = {}
+    batch: Dims = ()
+    for term, dims in zip(operands, node.shapes, strict=True):
+        head, dots, tail = term.partition("...")
+        dims = (with_rank_at_least if dots else with_rank)(dims, len(head + tail))
+        if dims is None:
+            batch = None
+            continue
+        stop = len(dims) - len(tail)
+        batch = broadcast(batch, dims[len(head) : stop])
+        for label, size in zip(head + tail, dims[: len(head)] + dims[stop:], strict=True):
+            sizes[label] = merge_size(sizes.get(label, UNKNOWN), size)
+    head, dots, tail = result.partition("...")
+    if dots and batch is None:
+        return None
+    before, after = ([sizes.get(label, UNKNOWN) for label in part] for part in (head, tail))
+    return (*before, *(batch if dots and batch else ()), *after)
+
+
 @shape_function("All Any EuclideanNorm Max Mean Min Prod ReduceJoin Sum")
 def reduction(node: Node) -> Dims:
     dims, axes, keep = node.shapes[0], node.known_ints(1), node.attrs["keep_dims"]

@@ -90,8 +90,8 @@ def bias_add(node: Node) -> Dims:
 def batch_norm(node: Node) -> list[Dims]:
     dims, axis = with_rank(node.shapes[0], len(node.attrs["data_format"])), _channel_axis(node)
     (channels,) = with_rank(merge((dims[axis],), *node.shapes[1:3]), 1)
-    scratch: list[Dims] = [None] * (len(node.operation.outputs) - 3)
-    return [with_size(dims, axis, channels), (channels,), (channels,), *scratch]
+    statistics: list[Dims] = [(channels,)] * 4
+    return [with_size(dims, axis, channels), *statistics, None][: len(node.operation.outputs)]
 
 
 @shape_function("LogSoftmax Softmax")
