@@ -3,7 +3,7 @@
 import numpy as np
 
 import tf2jax
-from tf2jax.api.savers import add_constant, add_saver
+from tf2jax.api.savers import SavedVariable, add_constant, add_saver
 from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel, SignatureDef, TensorInfo
 
 
@@ -44,7 +44,7 @@ def write_checkpoint(prefix, **values):
 
 def scaling_meta_graph(graph=None, tags=("serve",)):
     graph = graph or scaling_graph()
-    saver = add_saver(graph, {"saved/scale": graph.operation_by_name("scale")})
+    saver = add_saver(graph, [SavedVariable(graph.operation_by_name("scale"), "saved/scale")])
     return MetaGraphDef(
         meta_info_def={"tags": tags},
         graph_def=graph.to_graph_def(),

@@ -79,6 +79,7 @@ def test_text_may_spell_out_packed_assets(read):
         ("\n<!DOCTYPE html>", "web page"),
         (TEXT.encode("utf-16"), "UTF-16"),
         (GRAPH.SerializeToString()[:-3], "cut short"),
+        (TEXT.replace("DT_FLOAT", "FLOAT" + " " * 9999), r"^.{,600}no value named FLOAT"),
         (TEXT[:-1], "not a valid text GraphDef"),
         (TEXT.replace("DT_FLOAT", "FLOAT"), "4:.*FLOAT"),
         ('item { id: 1 name: "cat" }', "not a GraphDef"),

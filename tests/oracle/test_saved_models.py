@@ -81,6 +81,40 @@ def test_a_model_without_signatures(tf, tmp_path):
     assert list(ours.signatures) == ["__call__", "serving_default", "shift"]
     assert_same_outputs(ours.signatures["shift"](step=2), {"output_0": encoder.shift(2.0)})
     assert_same_outputs(ours.signatures.default(text=SENTENCES), encoder(SENTENCES))
+    again = tf2jax.load(tmp_path / "model", checkpoint=ours.save_checkpoint(tmp_path / "shifted"))
+    assert_same_outputs(again.signatures.default(text=SENTENCES), encoder(SENTENCES))
+
+
+def test_saved_state_that_only_a_signature_could_reach(tf, tmp_path):
+    module = tf.Module()
+    module.table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    words = [tf.TensorSpec([], tf.string, "word")]
+    module.count = tf.function(lambda word: module.table.lookup(word), input_signature=words)
+    module.length = tf.function(lambda word: tf.strings.length(word), input_signature=words)
+    tf.saved_model.save(module, tmp_path, signatures={})
+    with pytest.warns(UserWarning, match="'count' is left out: it uses a mutable table"):
+        assert tf2jax.load(tmp_path).signatures.default("four") == {"output_0": 4}
+
+
+def test_a_tf1_hub_module(tf, tmp_path):
+    """It has partitioned variables but no saver, and its inference graph has no tags."""
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        ids = v1.placeholder(tf.int32, [None])
+        table = v1.get_variable("table", [5, 2], partitioner=v1.fixed_size_partitioner(2))
+        rows = v1.nn.embedding_lookup(table, ids, partition_strategy="div")
+        model = SavedModel(meta_graphs=[v1.train.export_meta_graph()] * 2)
+        model.meta_graphs[0].meta_info_def.tags.append("train")
+        for key in ("default", "other"):
+            signature = v1.saved_model.predict_signature_def({"ids": ids}, {"rows": rows})
+            model.meta_graphs[1].signature_def[key].CopyFrom(signature)
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, str(tmp_path / "variables" / "variables"))
+        want = session.run(rows, {ids: [4, 0]})
+    (tmp_path / "saved_model.pb").write_bytes(model.SerializeToString())
+    assert_same(tf2jax.load(tmp_path).signatures.default([4, 0])["rows"], want)
 
 
 def test_sparse_and_ragged_signatures(tf, tmp_path):

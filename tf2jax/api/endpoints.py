@@ -3,9 +3,9 @@
 from tf2jax.dtypes import DType
 from tf2jax.graph.graph import Graph, Operation, Output
 
-# What is left dangling by variables, control flow and shape arithmetic.
+# What is left dangling by variables, control flow, quantisation and shape arithmetic.
 _LEFTOVERS = frozenset(
-    {"Const", "Enter", "Exit", "Merge", "Rank", "Shape", "ShapeN", "Size", "Switch"}
+    {"Const", "Enter", "Exit", "Merge", "QuantizeV2", "Rank", "Shape", "ShapeN", "Size", "Switch"}
 )
 _FIRST_OUTPUT_ONLY = ("FusedBatchNorm", "Merge")
 
@@ -20,10 +20,10 @@ def placeholders(graph: Graph) -> list[Output]:
     ]
 
 
-def likely_outputs(graph: Graph) -> list[Output]:
+def likely_outputs(graph: Graph, inputs: list[Output]) -> list[Output]:
     """The results that nothing uses, leaving out those that only serve training or bookkeeping."""
     ends = [operation for operation in graph.operations if _is_end(operation)]
-    fed = _descendants(placeholders(graph))
+    fed = _descendants(inputs)
     results = [operation for operation in ends if not _is_leftover(operation)]
     best = [operation for operation in results if operation in fed]
     best = best or [operation for operation in ends if operation in fed] or results or ends
@@ -50,8 +50,9 @@ def _is_end(operation: Operation) -> bool:
 
 def _is_leftover(operation: Operation) -> bool:
     if operation.op_type == "Identity" and operation.inputs:
-        # A cond names both sides of its predicate, used or not.
-        return operation.inputs[0].operation.op_type == "Switch"
+        # A cond names its predicate and both sides of it, used or not.
+        is_side = operation.inputs[0].operation.op_type == "Switch"
+        return is_side or operation.name.endswith("/pred_id")
     return operation.op_type in _LEFTOVERS
 
 

@@ -7,7 +7,7 @@ from tf2jax.api.graph import Graph
 from tf2jax.api.model import Model
 from tf2jax.api.object_view import add_object_signatures
 from tf2jax.api.runner import Runner, SkippedStep
-from tf2jax.api.savers import add_saver, find_usual_saver, variables_by_name
+from tf2jax.api.savers import find_or_add_saver
 from tf2jax.api.start_up import conventional_initializers, run_steps
 from tf2jax.errors import (
     DataLossError,
@@ -18,8 +18,7 @@ from tf2jax.errors import (
     UnimplementedError,
 )
 from tf2jax.formats import meta_graphs
-from tf2jax.formats.checkpoints import CheckpointReader, checkpoint_prefix, find_checkpoint
-from tf2jax.formats.choices import list_choices
+from tf2jax.formats.checkpoints import checkpoint_prefix, find_checkpoint
 from tf2jax.formats.files import PathLike
 from tf2jax.formats.model_files import ModelFile, read_model_file
 from tf2jax.graph.graph import Operation
@@ -27,7 +26,7 @@ from tf2jax.runtime.devices import Device, JaxDevice
 from tf2jax.runtime.session import Session
 from tf2jax_protos.config_pb2 import ConfigProto
 from tf2jax_protos.graph_pb2 import GraphDef
-from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel
+from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel, SaverDef
 
 
 def load(
@@ -56,11 +55,13 @@ def load(
     session = Session(graph, device, precision, soft_placement=True)
     prefix = _choose_checkpoint(content, model_file, checkpoint)
     assets = meta_graphs.asset_feeds(meta_graph, model_file)
-    own_feeds = {*assets, meta_graph.saver_def.filename_tensor_name}
+    saver = find_or_add_saver(graph, meta_graph, prefix)
+    if saver is None and checkpoint is not None:
+        raise InvalidArgumentError("the graph has no variables, so it takes no checkpoint")
+    meta_graph.saver_def.CopyFrom(saver or SaverDef())
     if meta_graph.object_graph_def.nodes and not meta_graphs.signature_keys(meta_graph):
         add_object_signatures(graph, meta_graph, prefix, assets)
-    _ensure_saver(graph, meta_graph, prefix, is_required=checkpoint is not None)
-    own_feeds.add(meta_graph.saver_def.filename_tensor_name)
+    own_feeds = {*assets, meta_graph.saver_def.filename_tensor_name}
     skipped = _start_up(session, meta_graph, prefix, assets)
     return Model(Runner(session, skipped, own_feeds), meta_graph)
 
@@ -84,29 +85,6 @@ def _choose_checkpoint(
 def _saved_variables(model_file: str) -> str | None:
     prefix = os.path.join(os.path.dirname(model_file), "variables", "variables")
     return prefix if os.path.exists(f"{prefix}.index") else None
-
-
-def _ensure_saver(
-    graph: Graph, meta_graph: MetaGraphDef, prefix: str | None, is_required: bool
-) -> None:
-    """Leaves `saver_def` either usable or empty."""
-    if graph.find_operation(meta_graph.saver_def.restore_op_name.partition(":")[0]):
-        return
-    meta_graph.ClearField("saver_def")
-    saver, variables = find_usual_saver(graph), variables_by_name(graph)
-    if saver is None and variables and prefix is not None:
-        # With no saver to go by, a variable that the checkpoint lacks may be one that is not saved.
-        reader = CheckpointReader(prefix)
-        if not any(name in reader for name in variables):
-            raise NotFoundError(
-                f"checkpoint {prefix} has none of the graph's variables, {list_choices(variables)}"
-                f"\nIt has: {list_choices(reader.names)}"
-            )
-        variables = {name: node for name, node in variables.items() if name in reader}
-    if saver is not None or variables:
-        meta_graph.saver_def.CopyFrom(saver or add_saver(graph, variables))
-    elif is_required:
-        raise InvalidArgumentError("the graph has no variables, so it takes no checkpoint")
 
 
 def _node(session: Session, name: str) -> Operation:

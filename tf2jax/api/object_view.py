@@ -1,19 +1,21 @@
 """Signatures for a TF2 SavedModel that has none, as TF-Hub models often do.
 
 Its graph then calls nothing, and only the saved tree of Python objects says which variables, tables
-and constants each function takes. So we add a node for each such object, and a call for each of
-the root object's functions.
+and constants each function takes. So we find or add a node for each such object, and add a
+call for each of the root object's functions.
 """
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tf2jax.api.savers import add_constant, add_saver
-from tf2jax.errors import Error, UnimplementedError
+from tf2jax.api.savers import add_constant
+from tf2jax.errors import Error, NotFoundError, UnimplementedError
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.formats.checkpoints import CheckpointReader
 from tf2jax.formats.meta_graphs import INIT_SIGNATURE
-from tf2jax.formats.tensors import decode_dtype, decode_shape, encode_dtype
+from tf2jax.formats.tensors import decode_shape, encode_dtype
+from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax_protos.checkpoint_pb2 import TrackableObjectGraph
 from tf2jax_protos.model_pb2 import (
@@ -26,14 +28,15 @@ from tf2jax_protos.model_pb2 import (
 )
 
 _OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_RESOURCE_FUNCTIONS = {"_create_resource", "_initialize"}
 _KERAS_INTERNALS = ("call_and_return_all_conditional_losses", "_default_save_signature")
 
 
 def add_object_signatures(
     graph: Graph, meta_graph: MetaGraphDef, prefix: str | None, assets: Mapping[str, bytes]
 ) -> None:
-    """Also points the MetaGraph's saver and init op at the new nodes."""
-    builder = _Builder(graph, meta_graph, assets)
+    """Also replaces the init op, since the tables that the functions use are created anew."""
+    builder = _Builder(graph, meta_graph, _variable_handles(graph, meta_graph, prefix), assets)
     signatures = {}
     for child in meta_graph.object_graph_def.nodes[0].children:
         if child.local_name not in _KERAS_INTERNALS:
@@ -42,7 +45,7 @@ def add_object_signatures(
                 try:
                     signatures[key] = builder.signature(key, trace)
                 except Error as error:
-                    raise error.within(f"the saved function {key!r}") from None
+                    warnings.warn(f"the saved function {key!r} is left out: {error}", stacklevel=3)
     if not signatures:
         return
     if "__call__" in signatures:
@@ -51,11 +54,35 @@ def add_object_signatures(
     signatures[INIT_SIGNATURE] = SignatureDef(outputs={INIT_SIGNATURE: TensorInfo(name=init.name)})
     for key, signature in signatures.items():
         meta_graph.signature_def[key].CopyFrom(signature)
-    if builder.variables and prefix is not None:
-        saved = CheckpointReader(prefix).get_tensor(_OBJECT_GRAPH_KEY).item()
-        keys = _checkpoint_keys(meta_graph, TrackableObjectGraph.FromString(saved))
-        variables = {keys[at]: node for at, node in builder.variables.items() if at in keys}
-        meta_graph.saver_def.CopyFrom(add_saver(graph, variables))
+
+
+def _variable_handles(
+    graph: Graph, meta_graph: MetaGraphDef, prefix: str | None
+) -> dict[int, Output]:
+    """The handle for each variable object. Names can repeat, but checkpoint keys cannot."""
+    call = graph.find_operation(meta_graph.saver_def.restore_op_name)
+    if prefix is None or call is None or "f" not in call.attrs:
+        return {}
+    restorer = graph.library.find(call.attrs["f"].name)
+    handles = _restored_handles(restorer.instantiate(), call) if restorer else {}
+    saved = CheckpointReader(prefix).get_tensor(_OBJECT_GRAPH_KEY).item()
+    keys = _checkpoint_keys(meta_graph, TrackableObjectGraph.FromString(saved))
+    return {node_id: handles[key] for node_id, key in keys.items() if key in handles}
+
+
+def _restored_handles(body: FunctionBody, call: Operation) -> dict[str, Output]:
+    """The handle to which the restoring function assigns each key's value."""
+    arguments = dict(zip(body.inputs, call.inputs, strict=False))
+    handles = {}
+    for operation in body.graph.operations:
+        if operation.op_type == "AssignVariableOp" and not operation.defect:
+            handle, value = operation.inputs
+            while value.operation.op_type == "Identity":
+                [value] = value.operation.inputs
+            if value.operation.op_type == "RestoreV2" and handle in arguments:
+                keys = value.operation.inputs[1].operation.attrs["value"].array
+                handles[keys[value.index].decode()] = arguments[handle]
+    return handles
 
 
 def _checkpoint_keys(meta_graph: MetaGraphDef, saved: TrackableObjectGraph) -> dict[int, str]:
@@ -80,11 +107,16 @@ def _children(node: SavedObject | TrackableObjectGraph.TrackableObject) -> dict[
 
 
 class _Builder:
-    def __init__(self, graph: Graph, meta_graph: MetaGraphDef, assets: Mapping[str, bytes]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        meta_graph: MetaGraphDef,
+        handles: Mapping[int, Output],
+        assets: Mapping[str, bytes],
+    ) -> None:
         self._graph, self._meta_graph, self._assets = graph, meta_graph, assets
         self._objects = meta_graph.object_graph_def
-        self._tensors: dict[int, Output] = {}
-        self.variables: dict[int, Operation] = {}
+        self._tensors = dict(handles)
         self.initializers: list[Operation] = []
 
     def inference_traces(self, node_id: int) -> list[str]:
@@ -132,13 +164,13 @@ class _Builder:
     def _tensor(self, node_id: int) -> Output:
         if node_id not in self._tensors:
             node = self._objects.nodes[node_id]
-            self._tensors[node_id] = self._create(node_id, node)
+            self._tensors[node_id] = self._create(node)
             if node.HasField("resource"):
                 for trace in self.inference_traces(_children(node)["_initialize"]):
                     self.initializers.append(self._call(trace, []))
         return self._tensors[node_id]
 
-    def _create(self, node_id: int, node: SavedObject) -> Output:
+    def _create(self, node: SavedObject) -> Output:
         graph = self._graph
         match node.WhichOneof("kind"):
             case "constant":
@@ -147,12 +179,10 @@ class _Builder:
                 asset = self._meta_graph.asset_file_def[node.asset.asset_file_def_index]
                 return add_constant(graph, "asset", self._assets[asset.tensor_info.name])
             case "variable":
-                name = graph.unique_name(f"saved_variable_{node_id}")
-                dtype, shape = decode_dtype(node.variable.dtype), decode_shape(node.variable.shape)
-                attrs = {"dtype": dtype, "shape": shape, "shared_name": name}
-                self.variables[node_id] = graph.add_operation("VarHandleOp", name, attrs=attrs)
-                return self.variables[node_id].outputs[0]
-            case "resource" if not node.saveable_objects:
+                raise NotFoundError(f"no checkpoint has its variable {node.variable.name!r}")
+            case "resource" if (
+                _children(node).keys() >= _RESOURCE_FUNCTIONS and not node.saveable_objects
+            ):
                 [trace] = self.inference_traces(_children(node)["_create_resource"])
                 return self._call(trace, []).outputs[0]
         raise UnimplementedError(

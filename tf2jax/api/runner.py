@@ -30,11 +30,14 @@ class Runner:
 
     @property
     def inputs(self) -> list[TensorSpec]:
-        return [spec_of(x) for x in placeholders(self.graph) if x.name not in self._own_feeds]
+        return list(map(spec_of, self._user_inputs()))
 
     @property
     def outputs(self) -> list[TensorSpec]:
-        return list(map(spec_of, likely_outputs(self.graph)))
+        return list(map(spec_of, likely_outputs(self.graph, self._user_inputs())))
+
+    def _user_inputs(self) -> list[Output]:
+        return [x for x in placeholders(self.graph) if x.name not in self._own_feeds]
 
     def find_feed(self, name: str | Output) -> Output:
         try:

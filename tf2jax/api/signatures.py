@@ -205,7 +205,8 @@ class Signatures(Mapping[str, Signature]):
 
     @property
     def default(self) -> Signature:
-        """The only signature, or else `serving_default`."""
-        if len(self) != 1 and "serving_default" not in self:
-            raise NotFoundError(f"name a signature; the model has {list_choices(self._protos)}")
-        return self[next(iter(self)) if len(self) == 1 else "serving_default"]
+        """The only signature, or else `serving_default` or `default`."""
+        for key in self if len(self) == 1 else ("serving_default", "default"):
+            if key in self:
+                return self[key]
+        raise NotFoundError(f"name a signature; the model has {list_choices(self._protos)}")

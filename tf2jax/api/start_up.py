@@ -5,28 +5,21 @@ a vocabulary at a path on the trainer's machine. So a step that cannot run need 
 its error is kept for the runs that depend on it.
 """
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
-
-from google.protobuf.message import DecodeError
 
 from tf2jax.api.runner import SkippedStep
 from tf2jax.compiler.schedule import ancestors
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error
-from tf2jax.formats.meta_graphs import collection_nodes
+from tf2jax.formats.meta_graphs import collection_nodes, collection_variables
 from tf2jax.graph.graph import Graph, Operation
 from tf2jax.runtime.session import Session
-from tf2jax_protos.model_pb2 import MetaGraphDef, VariableDef
+from tf2jax_protos.model_pb2 import MetaGraphDef
 
 
 def conventional_initializers(graph: Graph, meta_graph: MetaGraphDef) -> list[Operation]:
     """What TensorFlow's users run by hand for a model that has no init op."""
-    names = []
-    local_variables = meta_graph.collection_def.get("local_variables")
-    for serialized in local_variables.bytes_list.value if local_variables else ():
-        with contextlib.suppress(DecodeError):
-            names.append(VariableDef.FromString(serialized).initializer_name)
+    names = [each.initializer_name for each in collection_variables(meta_graph, "local_variables")]
     names += collection_nodes(meta_graph, "table_initializer") or ["init_all_tables"]
     return [op for name in names if (op := graph.find_operation(name.partition(":")[0]))]
 

@@ -4,6 +4,7 @@ import argparse
 import importlib.metadata
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from tf2jax.cli import run
@@ -24,13 +25,22 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _show_warning(message: Warning | str, *source: object, **details: object) -> None:
+    print(f"tf2jax: warning: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        status: int = args.command(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status: int = args.command(args)
         sys.stdout.flush()
     except Error as error:
         print(f"tf2jax: error: {error.message}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("tf2jax: error: out of memory; try a smaller batch", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

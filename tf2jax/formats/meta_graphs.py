@@ -16,7 +16,7 @@ from tf2jax.errors import (
 )
 from tf2jax.formats.checkpoints import checkpoint_prefix, find_checkpoint
 from tf2jax.formats.choices import list_choices
-from tf2jax_protos.model_pb2 import AssetFileDef, MetaGraphDef, SavedModel
+from tf2jax_protos.model_pb2 import AssetFileDef, MetaGraphDef, SavedModel, VariableDef
 
 INIT_SIGNATURE = "__saved_model_init_op"
 # The last of each is from the session bundles that came before SavedModel.
@@ -61,10 +61,12 @@ def _models_in(folder: str) -> str:
 def select_meta_graph(
     model: SavedModel | MetaGraphDef, tags: str | Iterable[str] | None
 ) -> MetaGraphDef:
-    """The one with exactly these tags. With none given: the only one, or else that for serving."""
+    """The one with exactly these tags. With none given: the only one, or that for inference."""
     candidates = model.meta_graphs if isinstance(model, SavedModel) else [model]
     if tags is None and len(candidates) == 1:
         return candidates[0]
+    if tags is None and not all(meta_graph.meta_info_def.tags for meta_graph in candidates):
+        tags = []  # TF1 Hub modules tag only their training graph.
     wanted = {"serve"} if tags is None else {tags} if isinstance(tags, str) else set(tags)
     for meta_graph in candidates:
         if set(meta_graph.meta_info_def.tags) == wanted:
@@ -83,6 +85,14 @@ def signature_keys(meta_graph: MetaGraphDef) -> list[str]:
 def collection_nodes(meta_graph: MetaGraphDef, key: str) -> list[str]:
     collection = meta_graph.collection_def.get(key)
     return list(collection.node_list.value) if collection else []
+
+
+def collection_variables(meta_graph: MetaGraphDef, key: str) -> list[VariableDef]:
+    collection = meta_graph.collection_def.get(key)
+    try:
+        return list(map(VariableDef.FromString, collection.bytes_list.value if collection else ()))
+    except DecodeError:
+        raise DataLossError(f"the model's list of {key} is malformed") from None
 
 
 def init_op(meta_graph: MetaGraphDef) -> str | None:

@@ -95,7 +95,8 @@ def _parse_text(data: bytes, path: str) -> ModelFile | None:
                 text, kinds[0](), descriptor_pool=types, allow_unknown_field=True
             )
     except (text_format.ParseError, RecursionError, UnicodeError) as error:
-        detail = str(error)[:300]
+        # The parser quotes the whole line, which may be a megabyte of weights, before the cause.
+        detail = re.sub(r"(?s)\A(.{120}).+(.{160})\Z", r"\1 ... \2", str(error))
         raise DataLossError(f"{path} is not a valid text {kinds[0].__name__}: {detail}") from None
     return model if _has_nodes(model) else None
 
