@@ -69,9 +69,9 @@ def split_sizes(
     value: Tensor, size_splits: Static[list[int]], axis: Static[int], *, num_split: int
 ) -> list[Tensor]:
     axis = check_axis(axis, value.ndim)
-    if len(size_splits) != num_split or size_splits.count(-1) > 1:
+    if len(size_splits) != num_split or size_splits.count(-1) > min(1, num_split - 1):
         raise InvalidArgumentError(
-            f"{size_splits} must be {num_split} sizes, at most one of them -1"
+            f"{size_splits} must be {num_split} sizes; one of several may be -1"
         )
     rest = value.shape[axis] - sum(size for size in size_splits if size != -1)
     sizes = [rest if size == -1 else size for size in size_splits]

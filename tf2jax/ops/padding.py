@@ -26,7 +26,8 @@ def pad(value: Tensor, paddings: Static[list[list[int]]], filler: Tensor = None)
     if not any(map(any, paddings)):
         return value
     if namespace(value) is not np:
-        return jax.lax.pad(value, stop_gradient(filler), [(*pair, 0) for pair in paddings])
+        widths = [(before, after, 0) for before, after in paddings]
+        return jax.lax.pad(value, stop_gradient(filler), widths)
     axes = list(zip(value.shape, paddings, strict=True))
     result = np.full([size + sum(pair) for size, pair in axes], filler, value.dtype)
     result[tuple(slice(before, before + size) for size, (before, _) in axes)] = value

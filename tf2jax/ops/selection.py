@@ -40,7 +40,7 @@ def _first_equal(values: np.ndarray) -> np.ndarray:
         slots = values.astype(np.int64) - values.min()
         table = np.empty(span + 1, np.int64)
         table[slots[::-1]] = np.arange(count - 1, -1, -1)
-        return table[slots]
+        return np.asarray(table[slots])
     # An unstable sort is several times faster, and the minimum makes up for it.
     order = np.argsort(values)
     ordered = values[order]

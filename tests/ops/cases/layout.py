@@ -66,6 +66,7 @@ CASES = [
     Case("Split", "uneven", [i32(0), normal(3)], {"num_split": 2}),
     Case("SplitV", "inferred", [normal(5), i64([2, -1, 0]), i32(0)], {"num_split": 3}),
     Case("SplitV", "strings", [WORDS, i32([1, 2]), i32(1)], {"num_split": 2}),
+    Case("SplitV", "lone_unknown", [normal(5), i32([-1]), i32(0)], {"num_split": 1}),
     Case("SplitV", "short", [normal(5), i32([2, 2]), i32(0)], {"num_split": 2}),
     Case("Tile", "matrix", [normal(2, 2), i32([2, 3])]),
     Case("Tile", "to_nothing", [WORDS, i64([0, 1])]),

@@ -22,6 +22,7 @@ def ranks(inner, outer):
 CASES = [
     Case("RaggedRange", "both_ways", [i32([0, 5, 3, 2]), i32([5, 0, 3, 0]), i32([2, -2, 1, 1])]),
     Case("RaggedRange", "floats", [f32(0), f32([1, 0.3]), f32(0.25)], {"Tsplits": DType.int32}),
+    Case("RaggedRange", "unit_steps", [i64([2, 5, -1]), i64([4, 3, 1]), i64(1)]),
     Case("RaggedRange", "wide", [i32(-(2**31) + 1), i32(2**31 - 1), i32(2**30)]),
     Case("RaggedRange", "zero_delta", [i32(0), i32(1), i32(0)]),
     Case("RaggedRange", "clash", [i32([0]), i32([1, 2]), i32(1)]),

@@ -80,6 +80,8 @@ CASES = [
     ),
     Case("SparseTensorDenseMatMul", "outside", [*OUTSIDE, normal(4, 2)]),
     Case("SparseSoftmax", "rows", [INDICES, VALUES * f32([1, 1, 100, 1]), SHAPE]),
+    # TensorFlow's gradient overlooks that the results were sorted.
+    Case("SparseSoftmax", "shuffled", SHUFFLED, gradient=False),
     Case("SparseSoftmax", "nothing", NOTHING),
     *[
         Case(f"SparseReduce{name}", label, [*A, i32(axes)], {"keep_dims": keep_dims})

@@ -38,6 +38,8 @@ def ragged_range(
     if not counts.sum(dtype=np.float64) < np.iinfo(Tsplits.numpy).max:
         raise InvalidArgumentError(f"the ranges hold too many values for {Tsplits} row splits")
     lengths = counts.astype(np.int64)
+    if starts.dtype.kind == "i" and (deltas == 1).all():
+        return runs(starts, lengths)
     splits, steps = runs(0, lengths)
     return splits, starts.repeat(lengths) + steps * deltas.repeat(lengths)
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.errors import Error, InvalidArgumentError
@@ -64,10 +66,16 @@ def sort_keys(indices: np.ndarray) -> np.ndarray:
 
 def row_major_order(indices: Tensor) -> Tensor:
     """The stable permutation that sorts the rows."""
-    xp = namespace(indices)
-    if xp is np:
+    if namespace(indices) is np:
         return np.argsort(sort_keys(indices), kind="stable")
-    return xp.lexsort(indices.T[::-1]) if indices.size else xp.arange(len(indices))
+    unchanged = jnp.arange(len(indices))
+    if not indices.size:
+        return unchanged
+    in_order = jnp.ones(len(indices) - 1, bool)
+    for column in indices.T[::-1]:
+        in_order = jnp.where(column[:-1] == column[1:], in_order, column[:-1] < column[1:])
+    # Most are sorted already, and XLA's sort gains nothing from that.
+    return jax.lax.cond(in_order.all(), lambda: unchanged, lambda: jnp.lexsort(indices.T[::-1]))
 
 
 def run_ids(indices: Tensor) -> Tensor:
@@ -88,4 +96,4 @@ def find_rows(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
     distinct, groups = group_rows(np.concatenate([wanted, among]))
     positions = np.full(len(distinct), len(among))
     positions[groups[len(wanted) :]] = np.arange(len(among))
-    return positions[groups[: len(wanted)]]
+    return positions.take(groups[: len(wanted)])
