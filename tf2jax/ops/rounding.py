@@ -5,6 +5,7 @@ reciprocal. Either moves the last bit, which is enough to pick another pixel or 
 """
 
 import jax.numpy as jnp
+import numpy as np
 
 from tf2jax.ops.arithmetic import divide
 from tf2jax.ops.signature import Tensor
@@ -28,8 +29,14 @@ def over(x: Tensor, y: Tensor) -> Tensor:
     return _settled(divide(jnp.asarray(x, jnp.result_type(x, y)), y))
 
 
+def through_float32(value: Tensor, dtype: type) -> Tensor:
+    """The cast of a qint32 to a wider type, which in TensorFlow keeps only 24 bits."""
+    return _settled(value.astype(np.float32)).astype(dtype)
+
+
 def round_half_away(value: Tensor) -> Tensor:
     """C's `round`."""
     xp = namespace(value)
-    whole = xp.trunc(value)
-    return xp.where(xp.abs(value - whole) >= 0.5, whole + xp.sign(value), whole)
+    # Adding a full half would carry the largest float below a half up to one.
+    almost_half = np.nextafter(*np.array([0.5, 0], value.dtype))
+    return xp.trunc(value + xp.copysign(almost_half, value))

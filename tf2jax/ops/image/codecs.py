@@ -16,6 +16,7 @@ from tf2jax.ops.extras import import_extra
 
 _MOST_PIXELS = 2**29
 _PNG_GRAY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)  # Rec. 601, in 15 bits
+_PNG_BIT_DEPTH_OFFSET = 24
 _SRGB_GAMMA = 0.45455
 
 
@@ -32,7 +33,7 @@ def open_image(contents: bytes, plugin: str) -> Any:
     return image
 
 
-def _with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+def _with_channels(pixels: np.ndarray, channels: int, opaque: int = 255) -> np.ndarray:
     """Repeats gray, and adds or drops alpha. It does not turn colour into gray."""
     depth = pixels.shape[-1]
     if channels in (0, depth):
@@ -40,8 +41,8 @@ def _with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
     color = pixels[..., :3] if depth > 2 else pixels[..., :1].repeat(min(channels, 3), -1)
     if channels != 4:
         return color
-    opaque = np.full_like(pixels[..., :1], np.iinfo(pixels.dtype).max)
-    return np.concatenate([color, pixels[..., 1:] if depth == 2 else opaque], -1)
+    alpha = pixels[..., 1:] if depth == 2 else np.full_like(pixels[..., :1], opaque)
+    return np.concatenate([color, alpha], -1)
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,14 @@ def read_jpeg(contents: bytes, channels: int, options: JpegOptions) -> np.ndarra
         "fastupsample": not options.fancy_upscaling,
     }
     if options.ratio > 1:
-        settings["min_height"] = -(-header.height // options.ratio)
-        settings["min_width"] = -(-header.width // options.ratio)
+        # simplejpeg takes a size, and picks the largest scale in eighths that gives it.
+        wanted, next_larger = (
+            [-(-extent * eighths // 8) for extent in header.size]
+            for eighths in (8 // options.ratio, 8 // options.ratio + 1)
+        )
+        if wanted == next_larger:
+            raise UnimplementedError(f"this JPEG is too small for ratio={options.ratio}")
+        settings["min_width"], settings["min_height"] = wanted
     decode = library("simplejpeg").decode_jpeg
     try:
         pixels: np.ndarray = decode(contents, **settings)
@@ -81,7 +88,7 @@ def read_jpeg(contents: bytes, channels: int, options: JpegOptions) -> np.ndarra
         if "Premature end of JPEG" in str(warning) and not options.try_recover_truncated:
             if options.acceptable_fraction < 1:
                 raise UnimplementedError(
-                    "acceptable_fraction does not rescue a truncated JPEG; set try_recover_truncated"
+                    "acceptable_fraction cannot rescue a truncated JPEG; set try_recover_truncated"
                 ) from warning
             raise
         pixels = decode(contents, strict=False, **settings)
@@ -115,9 +122,11 @@ def read_png(contents: bytes, channels: int, dtype: Any) -> np.ndarray:
     if channels == 1 and pixels.shape[2] > 2:
         gamma = _SRGB_GAMMA if "srgb" in header.info else header.info.get("gamma", 1)
         pixels = _png_gray(pixels[..., :3], gamma)[..., None]
-    if pixels.dtype != dtype:
-        pixels = (pixels >> 8 if dtype == np.uint8 else pixels * np.uint16(257)).astype(dtype)
-    return _with_channels(pixels, channels)
+    # TensorFlow fills a missing alpha with the highest value that the file's bit depth can hold.
+    pixels = _with_channels(pixels, channels, opaque=2 ** contents[_PNG_BIT_DEPTH_OFFSET] - 1)
+    if pixels.dtype == dtype:
+        return pixels
+    return np.asarray(pixels >> 8 if dtype == np.uint8 else pixels * np.uint16(257), dtype)
 
 
 def read_gif(contents: bytes, channels: int, first_only: bool) -> np.ndarray:
@@ -149,7 +158,7 @@ def read_webp(contents: bytes, channels: int, first_only: bool) -> np.ndarray:
 
 
 def read_jxl(contents: bytes, channels: int) -> np.ndarray:
-    pixels = np.atleast_3d(library("imagecodecs").jpegxl_decode(contents))
+    pixels: np.ndarray = np.atleast_3d(library("imagecodecs").jpegxl_decode(contents))
     if pixels.ndim != 3 or pixels.dtype != np.uint8:
         raise UnimplementedError("only still JPEG XL images of 8 bits are supported")
     if channels not in (0, pixels.shape[2]):

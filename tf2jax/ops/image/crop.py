@@ -15,6 +15,8 @@ from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.support import stop_gradient
 from tf2jax_kernels.arrays import is_traced, namespace
 
+_ELEMENTS_IN_CACHE = 2**16
+
 
 def read_pixels(images: Tensor, batch: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """`images[batch, rows, columns]` for coordinates that broadcast, clamped to the image."""
@@ -54,15 +56,12 @@ def _crop(
         pixels = read_pixels(image, box_index[:, None, None], y, x)
         return pixels.astype(np.float32, copy=False)
 
-    def per_channel(values: Tensor) -> Tensor:
-        # NumPy is several times slower when its inner loop spans only the channels.
-        return values[..., None].repeat(depth if xp is np else 1, -1)
-
     if method == "nearest":
         crops = read(round_half_away(rows), round_half_away(columns))
     else:
         top, left = xp.floor(rows), xp.floor(columns)
-        across = per_channel(columns - left)
+        # NumPy is several times slower when its inner loop spans only the channels.
+        across = (columns - left)[..., None].repeat(depth if xp is np else 1, -1)
 
         def read_row(y: Tensor) -> Tensor:
             start = read(y, left)
@@ -70,9 +69,11 @@ def _crop(
 
         upper = read_row(top)
         crops = upper + (read_row(xp.ceil(rows)) - upper) * (rows - top)[..., None]
-    rows_inside = ((rows >= 0) & (rows <= height - 1))[..., None]
-    columns_inside = per_channel((columns >= 0) & (columns <= width - 1))
-    return xp.where(rows_inside & columns_inside, crops, np.float32(fill))
+    inside = ((rows >= 0) & (rows <= height - 1)) & ((columns >= 0) & (columns <= width - 1))
+    if xp is np:
+        crops[~inside] = fill
+        return crops
+    return xp.where(inside[..., None], crops, np.float32(fill))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(3, 4))
@@ -131,7 +132,13 @@ def crop_and_resize(
     size = tuple(crop_size)
     if method == "nearest" and is_traced(image, boxes):
         return _crop_nearest(image.astype(np.float32), boxes, box_index, size, extrapolation_value)
-    return _crop(image, boxes, box_index, size, method, extrapolation_value)
+    crop = partial(_crop, size=size, method=method, fill=extrapolation_value)
+    parts = min(len(boxes), len(boxes) * size[0] * size[1] * image.shape[3] // _ELEMENTS_IN_CACHE)
+    if namespace(image) is not np or parts < 2:
+        return crop(image, boxes, box_index)
+    batches = zip(np.array_split(boxes, parts), np.array_split(box_index, parts), strict=True)
+    image = np.ascontiguousarray(image)
+    return np.concatenate([crop(image, *batch) for batch in batches])
 
 
 def _crop_size_of(grads: Tensor) -> tuple[int, ...]:

@@ -23,7 +23,9 @@ _SIGNATURES = {
     "WebP": rb"(?s)RIFF....WEBP",
     "JPEG XL": rb"\xff\n|\0\0\0\x0cJXL ",
 }
-_INTERCHANGEABLE = ("JPEG", "PNG", "GIF")
+_ALWAYS_READ = ("WebP", "JPEG XL")
+_STILLS = ("JPEG", "PNG", *_ALWAYS_READ)
+_STILLS_AND_GIF = (*_STILLS, "GIF")
 
 
 @contextlib.contextmanager
@@ -54,6 +56,8 @@ def _decode(
     if channels not in (0, 1, 3, 4):
         raise InvalidArgumentError(f"channels must be 0, 1, 3 or 4, not {channels}")
     with _reading(contents, formats) as (data, kind):
+        if kind in _ALWAYS_READ and dtype is not DType.uint8:
+            raise InvalidArgumentError(f"{kind} can only be decoded to uint8, not {dtype}")
         match kind:
             case "JPEG":
                 pixels = codecs.read_jpeg(data, channels, jpeg)
@@ -69,7 +73,7 @@ def _decode(
             case _:
                 pixels = codecs.read_jxl(data, channels)
     if dtype.is_floating:
-        return pixels * np.float32(1 / np.iinfo(pixels.dtype).max)
+        return np.asarray(pixels * np.float32(1 / np.iinfo(pixels.dtype).max))
     return pixels if pixels.dtype == dtype.numpy else pixels * np.uint16(256)
 
 
@@ -95,7 +99,7 @@ def decode_jpeg(
         ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method
     )
     if window is None:
-        return _still(_decode(contents, _INTERCHANGEABLE, channels, jpeg=jpeg))
+        return _still(_decode(contents, _STILLS_AND_GIF, channels, jpeg=jpeg))
     pixels = _decode(contents, ("JPEG",), channels, jpeg=jpeg)
     top, left, height, width = window.tolist()
     crop = pixels[top : top + height, left : left + width]
@@ -106,28 +110,23 @@ def decode_jpeg(
 
 @host_rule("DecodePng")
 def decode_png(contents: Tensor, *, channels: int, dtype: DType) -> np.ndarray:
-    return _still(_decode(contents, _INTERCHANGEABLE, channels, dtype))
+    return _still(_decode(contents, _STILLS_AND_GIF, channels, dtype))
 
 
 @host_rule("DecodeGif")
 def decode_gif(contents: Tensor) -> np.ndarray:
-    pixels = _decode(contents, _INTERCHANGEABLE, 3)
+    pixels = _decode(contents, _STILLS_AND_GIF, 3)
     return pixels if pixels.ndim == 4 else pixels[None]
 
 
 @host_rule("DecodeBmp")
 def decode_bmp(contents: Tensor, *, channels: int) -> np.ndarray:
-    return _decode(contents, ("BMP",), channels)
+    return _decode(contents, ("BMP", *_ALWAYS_READ), channels)
 
 
-@host_rule("DecodeWebP")
-def decode_webp(contents: Tensor, *, channels: int) -> np.ndarray:
-    return _decode(contents, ("WebP",), channels)
-
-
-@host_rule("DecodeJxl")
-def decode_jxl(contents: Tensor, *, channels: int, dtype: DType) -> np.ndarray:
-    return _decode(contents, ("JPEG XL",), channels, dtype)
+@host_rule("DecodeWebP", "DecodeJxl")
+def decode_webp_or_jxl(contents: Tensor, *, channels: int) -> np.ndarray:
+    return _decode(contents, _STILLS, channels)
 
 
 @host_rule("DecodeImage")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import jax
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
@@ -10,6 +11,7 @@ from tf2jax.ops.checks import check_rank
 from tf2jax.ops.image.taps import Grid, Taps, along, filter_taps, take
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import ShapeOnly, Static, Tensor
+from tf2jax_kernels.arrays import is_traced
 
 
 def check_size(size: Sequence[int], name: str = "size") -> None:
@@ -44,9 +46,11 @@ def _grids(
 
 def _resample(images: Tensor, rows: Taps, columns: Taps) -> Tensor:
     # Gathering columns costs more than gathering rows, so it gets the smaller height.
-    if len(rows.indices) > rows.source_size:
-        return rows.apply(columns.apply(images, 2), 1)
-    return columns.apply(rows.apply(images, 1), 2)
+    passes = [partial(rows.apply, axis=1), partial(columns.apply, axis=2)]
+    first, second = passes[::-1] if len(rows.indices) > rows.source_size else passes
+    halfway = first(images)
+    # Otherwise XLA repeats the first pass for every tap of the second.
+    return second(jax.lax.optimization_barrier(halfway) if is_traced(halfway) else halfway)
 
 
 def _resample_back(grads: Tensor, rows: Taps, columns: Taps) -> Tensor:

@@ -1,7 +1,7 @@
 """Non-maximum suppression.
 
-Two algorithms give the same boxes. `_select_in_blocks` is the fast one on the host. `_select_singly`
-has fixed shapes, so it compiles, and it also handles soft suppression and several classes.
+Two algorithms give the same boxes. `_select_in_blocks` is the fast one on the host.
+`_select_singly` has fixed shapes, so it compiles; it also does soft suppression and classes.
 """
 
 from collections.abc import Callable
@@ -112,11 +112,13 @@ def _select_singly(
     dtype = scores.dtype
     iou_threshold, score_threshold = (value.astype(dtype) for value in thresholds)
     scores = scores.astype(np.float32)
+    numbers = xp.arange(scores.shape[1], dtype=np.int32)
 
     def step(state: _Selection) -> _Selection:
         label = state.best.argmax()
         ranking, decay = state.ranking[label], state.decay
-        box = ranking.argmax()
+        # XLA's CPU backend takes several times longer over an argmax.
+        box = xp.where(ranking == state.best[label], numbers, len(numbers) - 1).min()
         shapes = geometry[:, label % geometry.shape[1]]
         overlap = _overlap(shapes[:, box], shapes).astype(dtype)
         dropped = overlap > iou_threshold
@@ -276,7 +278,7 @@ def non_max_suppression_with_overlaps(
     check_rank(scores, 1, "scores")
     if overlaps.shape != scores.shape * 2 or limit < 0:
         raise InvalidArgumentError(
-            "overlaps must have a row and a column per score, and max_output_size cannot be negative"
+            "overlaps must have a row and a column per score, and the limit cannot be negative"
         )
     return _select_in_blocks(
         scores, score_threshold, limit, lambda a, b: overlaps[b, a[:, None]] > overlap_threshold

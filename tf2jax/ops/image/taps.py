@@ -15,7 +15,7 @@ from tf2jax.ops.rounding import round_half_away
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import namespace
 
-_MOST_UNROLLED_TAPS = 8
+_MOST_UNROLLED_TAPS = 64
 _CUBIC_TABLE_STEPS = 1024
 _LEAST_TOTAL_WEIGHT = 1000 * np.finfo(np.float32).tiny
 
@@ -67,7 +67,7 @@ class Taps(NamedTuple):
         return Taps(indices, weights, size)
 
 
-def _normalized(weights: np.ndarray) -> np.ndarray:
+def _normalized(weights: np.ndarray) -> Tensor:
     total = weights.sum(1, keepdims=True)
     return weights * (1 / np.where(abs(total) >= _LEAST_TOTAL_WEIGHT, total, np.inf))
 
@@ -86,13 +86,13 @@ class Grid:
         ends = int(self.align_corners and self.source_size > 1 and self.size > 1)
         return np.float32(self.source_size - ends) / np.float32(self.size - ends)
 
-    def _distances(self) -> np.ndarray:
+    def _distances(self) -> Tensor:
         return (np.arange(self.size, dtype=np.float32) + 0.5 * self.half_pixel_centers) * self.step
 
-    def _positions(self) -> np.ndarray:
+    def _positions(self) -> Tensor:
         return self._distances() - 0.5 * self.half_pixel_centers
 
-    def _inside(self, positions: np.ndarray) -> np.ndarray:
+    def _inside(self, positions: Tensor) -> Tensor:
         return positions.astype(np.int64).clip(0, self.source_size - 1)
 
     def nearest(self) -> np.ndarray:
@@ -139,13 +139,13 @@ class Grid:
         return Taps(indices, weights, self.source_size)
 
 
-def _keys_cubic(x: np.ndarray, a: float = -0.5) -> np.ndarray:
+def _keys_cubic(x: np.ndarray, a: float = -0.5) -> Tensor:
     near = ((a + 2) * x - (a + 3)) * x * x + 1
     far = ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
     return np.select([x < 1, x < 2], [near, far])
 
 
-def _mitchell_cubic(x: np.ndarray) -> np.ndarray:
+def _mitchell_cubic(x: np.ndarray) -> Tensor:
     near = (7 / 6 * x - 2) * x * x + 8 / 9
     far = ((-7 / 18 * x + 2) * x - 10 / 3) * x + 16 / 9
     return np.select([x < 1, x < 2], [near, far])

@@ -14,7 +14,7 @@ from tf2jax.ops.joining import concat
 from tf2jax.ops.layout import reshape
 from tf2jax.ops.quantization.ranges import Quantized, Range, saturate, scalar
 from tf2jax.ops.registry import rule
-from tf2jax.ops.rounding import over, times
+from tf2jax.ops.rounding import over, through_float32, times
 from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.windowing import sliding_window, spatial_entries
 from tf2jax_kernels import pooling
@@ -226,9 +226,11 @@ def resize(
         )
         return _keeping_range(images, low, high)
     rows, columns = resize_grids(codes, size, align_corners, half_pixel_centers)
+    if tuple(size) == codes.shape[1:3]:
+        return _keeping_range(codes, low, high)
     one, wide = (2**7, np.int32) if codes.dtype == np.uint8 else (2**30, np.int64)
     before, after, fraction = columns.neighbours()
-    left, right = (take(codes, index, 2).astype(wide) for index in (before, after))
+    left, right = (through_float32(take(codes, index, 2), wide) for index in (before, after))
     fixed = left * one + (right - left) * along((fraction * one).astype(wide), codes, 2)
     before, after, fraction = rows.neighbours()
     top, bottom = take(fixed, before, 1), take(fixed, after, 1)

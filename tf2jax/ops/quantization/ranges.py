@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.rounding import over, round_half_away, times
+from tf2jax.ops.rounding import over, round_half_away, through_float32, times
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import namespace
 
@@ -100,7 +100,7 @@ class Range(NamedTuple):
 
     def decode(self, codes: Tensor) -> Tensor:
         step = self._padded_width() / (self.steps + 1)
-        offsets = times(codes.astype(np.float64) - self.lowest_code, step)
+        offsets = times(through_float32(codes, np.float64) - self.lowest_code, step)
         values = (self._snapped_low(step.astype(np.float32)) + offsets).astype(np.float32)
         return namespace(values).where(self.is_empty, self.low, values)
 
