@@ -27,7 +27,7 @@ class Engine:
                 f"there is no precision {precision!r}; the choices are {', '.join(PRECISIONS)}"
             )
         self.device = device
-        self.sharding = jax.sharding.SingleDeviceSharding(device.jax_device)
+        self.sharding = jax.sharding.make_single_device_sharding(device.jax_device)
         self.target = Target(device.type.lower(), precision)
         self.resources = resources
         self.is_closed = False

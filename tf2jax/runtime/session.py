@@ -5,10 +5,9 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from google.protobuf.message import DecodeError
-
 from tf2jax.errors import InvalidArgumentError, NotFoundError
 from tf2jax.graph.graph import Graph, Operation, Output
+from tf2jax.graph.messages import parse
 from tf2jax.ops.resources import ResourceStore
 from tf2jax.runtime.devices import Device, JaxDevice, choose_device, local_devices
 from tf2jax.runtime.engine import Engine
@@ -40,7 +39,7 @@ class Session:
     ) -> None:
         if target:
             raise NotFoundError(f"there is no session target {target!r}; leave it empty")
-        config = parse_config(config)
+        config = parse(ConfigProto, config or b"")
         self.graph = graph
         self._devices = local_devices(dict(config.device_count))
         self._soft_placement = soft_placement or config.allow_soft_placement
@@ -129,12 +128,3 @@ def _check_devices(devices: list[Device], is_soft: bool, operations: Iterable[Op
                 choose_device(devices, name)
             except InvalidArgumentError as error:
                 raise error.within(operation.label) from None
-
-
-def parse_config(config: ConfigProto | bytes | None) -> ConfigProto:
-    if not isinstance(config, bytes | None):
-        config = config.SerializeToString()  # It may be TensorFlow's own message class.
-    try:
-        return ConfigProto.FromString(config or b"")
-    except DecodeError:
-        raise InvalidArgumentError("the config is not a serialised ConfigProto") from None

@@ -14,6 +14,7 @@ from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError, NotFoundError
 from tf2jax.formats.tensors import as_array
 from tf2jax.graph.function import Function, FunctionLibrary
+from tf2jax.graph.messages import parse
 from tf2jax.ops.resources import ANONYMOUS, OP_STATE, ResourceStore
 from tf2jax.runtime.devices import Device, JaxDevice, choose_device, local_devices
 from tf2jax.runtime.eager.calls import Call, freeze
@@ -21,7 +22,6 @@ from tf2jax.runtime.eager.execution import ExecutionContext
 from tf2jax.runtime.eager.executor import Executor
 from tf2jax.runtime.eager.handle import TensorHandle
 from tf2jax.runtime.engine import Engine
-from tf2jax.runtime.session import parse_config
 from tf2jax_protos.config_pb2 import ConfigProto
 
 MAX_CALLS = 4096
@@ -55,7 +55,7 @@ class Context(ExecutionContext[TensorHandle]):
         placement_policy: PlacementPolicy = PlacementPolicy.SILENT,
         config: ConfigProto | bytes | None = None,
     ) -> None:
-        config = parse_config(config)
+        config = parse(ConfigProto, config or b"")
         self.library = FunctionLibrary()
         self.soft_placement = config.allow_soft_placement
         self.log_placement = config.log_device_placement
