@@ -1,5 +1,6 @@
 """Our messages, op signatures and checkpoints against TensorFlow's own."""
 
+import os
 import subprocess
 import sys
 from importlib import resources
@@ -141,6 +142,23 @@ def test_tensorflow_reads_our_checkpoints(tf, tmp_path, write):
         )
         assert_same(value.numpy(), array, name)
     assert len(tf.train.list_variables(prefix)) == len(TENSORS) + 1 + len(padding)
+
+
+def test_tensorflow_reads_what_a_failed_save_leaves(tf, tmp_path, monkeypatch):
+    def save(value):
+        write_v2(prefix, [TensorPart(b"w", tf2jax.int64, np.array(value), Slice.whole(()))])
+
+    def replace_all_but_data(source, target, replace=os.replace):
+        if target.endswith(".data-00000-of-00001"):
+            raise PermissionError
+        replace(source, target)
+
+    prefix = str(tmp_path / "ckpt")
+    save(1)
+    monkeypatch.setattr(os, "replace", replace_all_but_data)
+    with pytest.raises(tf2jax.Error):
+        save(2)
+    assert tf.train.load_variable(prefix, "w") == 1
 
 
 @pytest.mark.parametrize("order", [("tensorflow", "ours"), ("ours", "tensorflow")], ids="-".join)

@@ -148,3 +148,12 @@ def test_a_training_folder(tf, tmp_path, use_resource):
     assert_same(model.run(["y:0"], {"x:0": x})[0], want)
     saved = tf.train.load_checkpoint(model.save_checkpoint(tmp_path / "again"))
     assert_same(x @ saved.get_tensor("w"), want)
+
+
+def test_a_keras_model_without_signatures(tf, tmp_path):
+    import tf_keras as keras
+
+    layers = [keras.layers.Dense(4), keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)]
+    network, x = keras.Sequential([keras.Input((3,)), *layers]), normal(5, 3)
+    tf.saved_model.save(network, str(tmp_path), signatures={})
+    assert_same_outputs(tf2jax.load(tmp_path).signatures.default(x), {"output_0": network(x)})
