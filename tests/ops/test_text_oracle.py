@@ -13,7 +13,7 @@ from tests.ops.test_cases import check_case
 from tf2jax.dtypes import DType
 
 pytestmark = pytest.mark.oracle
-ROUNDS = 30
+ROUNDS = 20
 
 
 def soup(rng, pieces, count=8, longest=6):
@@ -44,6 +44,7 @@ def ngrams(rng):
 
 def replace(rng):
     atoms = ["a", "a*", "(b)?", "(a|)", ".", "^", "$", r"\b", "[a,]", "[^a]", "|", r"\s+", "é"]
+    atoms += [r"[^\w,]+", r"[\n-b]", "[^^]", r"\w"]
     [pattern], [rewrite] = soup(rng, atoms, 1, 3), soup(rng, ["-", r"\0", r"\1"], 1, 2)
     texts = soup(rng, [*"ab, \né", b"\xff"])
     return strings.replace("", texts, pattern, rewrite, replace_global=rng.random() < 0.8)

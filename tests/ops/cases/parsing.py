@@ -113,6 +113,7 @@ CASES = [
     parse("strings", RECORDS, "s", [], strings("?\0")),
     parse("padded", RECORDS, "i", [-1, 2], i64(-9)),
     parse("padded_strings", RECORDS, "s", [-1], strings("?\0")),
+    parse("long_lists", strings([example(f=floats(*range(20))), b""]), "f", [-1], f32(0)),
     parse("all_absent", RECORDS, "x", [-1], f32(0)),
     parse("scalar", strings(RECORDS[0]), "s", [], NONE),
     parse("scalar_padded", strings(RECORDS[0]), "i", [-1, 2], i64(0)),

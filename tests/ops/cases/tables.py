@@ -7,6 +7,7 @@ from tf2jax.formats.attr_values import Shape
 WORDS = strings(["a", "b", "c"])
 IDS = i64([10, 11, 13])
 MISSING = i64(-1)
+ABSENT = strings("no such folder/vocabulary")
 WORDS_TO_IDS = {"key_dtype": DType.string, "value_dtype": DType.int64}
 IDS_TO_WORDS = {"key_dtype": DType.int64, "value_dtype": DType.string}
 IDS_TO_PAIRS = {"key_dtype": DType.int64, "value_dtype": DType.float32, "value_shape": shape(2)}
@@ -157,6 +158,25 @@ CASES = [
         ("LookupTableImportV2", BUCKETS, PAIRS[[0, 1, 2, 0]]),
         ("LookupTableRemoveV2", i64([7])),
         ("LookupTableFindV2", i64([5, 7]), f32([0, 0])),
+    ),
+    # test_tables.py has the cases that need a file.
+    *[
+        Case(
+            op,
+            "absent",
+            [Op(table, attrs=WORDS_TO_IDS), ABSENT],
+            {"key_index": -2, "value_index": -1},
+        )
+        for op, table in [
+            ("InitializeTableFromTextFile", "HashTable"),
+            ("InitializeTableFromTextFileV2", "HashTableV2"),
+        ]
+    ],
+    Case(
+        "GenerateVocabRemapping",
+        "absent",
+        [ABSENT, ABSENT],
+        {"new_vocab_offset": 0, "num_new_vocab": 1},
     ),
     run("empty_key", dense(IDS_TO_PAIRS), ("LookupTableFindV2", i64([-1]), f32([0, 0]))),
     run("one_marker", dense(IDS_TO_PAIRS, MISSING, MISSING), ("LookupTableSizeV2",)),

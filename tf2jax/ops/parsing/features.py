@@ -22,6 +22,7 @@ from tf2jax.ops.text.rows import (
 
 _KINDS = {DType.float32: "float_list", DType.int64: "int64_list", DType.string: "bytes_list"}
 _GETTERS = {dtype: operator.attrgetter(f"{kind}.value") for dtype, kind in _KINDS.items()}
+_LONG_LIST = 16  # From here on, it is faster to let protobuf fill an array for each list.
 
 type FeatureMaps = Sequence[Any]
 """For each record, its protobuf map from key to Feature, or to FeatureList."""
@@ -63,9 +64,14 @@ def _read(features: list[Any], key: str, dtype: DType) -> Column:
             missing.append(index)
         elif kind != _KINDS[dtype]:
             raise InvalidArgumentError(f"feature {key!r} should be {dtype}, but holds a {kind}")
+    return Column(_joined(rows, dtype), lengths, missing)
+
+
+def _joined(rows: list[Any], dtype: DType) -> np.ndarray:
+    if dtype.is_numeric and rows and len(rows[0]) >= _LONG_LIST:
+        return np.concatenate([np.asarray(row, dtype.numpy) for row in rows])
     # Slicing copies a repeated field in one call, which beats iterating over it.
-    values = concatenated(map(operator.itemgetter(slice(None)), rows), dtype.numpy)
-    return Column(values, lengths, missing)
+    return concatenated(map(operator.itemgetter(slice(None)), rows), dtype.numpy)
 
 
 def dense_feature(maps: FeatureMaps, key: str, shape: Shape, default: np.ndarray) -> np.ndarray:

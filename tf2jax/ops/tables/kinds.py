@@ -283,7 +283,7 @@ class DenseTable(Table):
 def _bucket_hashes(keys: np.ndarray) -> np.ndarray:
     parts = murmur_hash(keys) if keys.dtype == object else keys.astype(np.uint64)
     if keys.shape[1] == 1:
-        return np.ravel(parts)
+        return np.asarray(parts[:, 0])
     hashes = np.zeros(len(keys), np.uint64)
     for part in parts.T:
         hashes ^= part + 0x9E3779B97F4A7800 + (hashes << 10) + (hashes >> 4)

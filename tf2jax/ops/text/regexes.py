@@ -12,8 +12,9 @@ from tf2jax.ops.registry import host_rule
 from tf2jax.ops.signature import Static
 from tf2jax.ops.text.rows import map_elements
 
-# A bracketed list of ASCII characters and ranges, such as the punctuation that Keras strips.
-_ASCII_CLASS = rb"\[(?!\^)(?:[^\\\[\]\x80-\xff]|\\[^0-9A-Za-z\x80-\xff])+\]"
+_ASCII_MEMBER = rb"[^\\\[\]\x80-\xff]|\\[^0-9A-Za-z\x80-\xff]|\\[dswnrt]"
+_CLASS_RUN = rb"(?P<class>\\[dsw]|\[(?P<negated>\^)?+(?:%b)+\])(?P<run>\+?)" % _ASCII_MEMBER
+_LITERAL = rb"[\w <>/,:;!@#%&=~'\"-]+"
 
 
 @host_rule("RegexFullMatch")
@@ -55,9 +56,6 @@ def _compile(pattern: bytes) -> Any:
 @functools.lru_cache(256)
 def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[bytes], bytes]:
     regex = _compile(pattern)
-    if everywhere and not rewrite and re.fullmatch(_ASCII_CLASS, pattern):
-        members = bytes(code for code in range(128) if regex.fullmatch(bytes([code])))
-        return lambda text: text.translate(None, members)
     parts, is_whole = _parse_rewrite(rewrite)
     highest_group = max((part for part in parts if isinstance(part, int)), default=0)
     if highest_group > regex.groups or not (is_whole or everywhere):
@@ -80,7 +78,29 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
                 break
         return b"".join(pieces) + text[copied:]
 
+    if everywhere and b"\\" not in rewrite:
+        return _shortcut(pattern, rewrite, replace)
     return replace
+
+
+def _shortcut(
+    pattern: bytes, rewrite: bytes, general: Callable[[bytes], bytes]
+) -> Callable[[bytes], bytes]:
+    """RE2's binding costs microseconds a match, which the usual clean-up patterns can avoid."""
+    if re.fullmatch(_LITERAL, pattern):
+        return lambda text: text.replace(pattern, rewrite)
+    if not (form := re.fullmatch(_CLASS_RUN, pattern)):
+        return general
+    is_member = _compile(form["class"]).fullmatch
+    members = bytes(code for code in range(128) if is_member(bytes([code])))
+    if not members:
+        return general
+    quick = functools.partial(
+        re.compile(b"[%b]%b" % (re.escape(members), form["run"])).sub, rewrite
+    )
+    if form["negated"]:
+        return lambda text: quick(text) if text.isascii() else general(text)
+    return quick if rewrite else lambda text: text.translate(None, members)
 
 
 def _parse_rewrite(rewrite: bytes) -> tuple[list[bytes | int], bool]:
