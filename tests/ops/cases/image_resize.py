@@ -37,6 +37,8 @@ CASES = [
         )
         for (grid, attrs), size in zip(GRIDS.items(), SIZES.values(), strict=True)
     ),
+    Case("ResizeBilinearGrad", "no_channels", [normal(1, 2, 2, 0), IMAGE[..., :0]]),
+    Case("ScaleAndTranslateGrad", "no_rows", [normal(1, 0, 2, 2), IMAGE, f32([1, 1]), f32([0, 0])]),
     Case("ResizeNearestNeighborGrad", "uint8_wraps", [BYTES, i32([1, 2])]),
     *(
         Case(

@@ -113,7 +113,9 @@ def _resize_grad(
     half_pixel_centers: bool,
 ) -> Tensor:
     check_rank(grads, 4, "grads")
-    grids = resize_grids(original_image, grads.shape[1:3], align_corners, half_pixel_centers)
+    check_rank(original_image, 4, "original_image")
+    check_size(original_image.shape[1:3], "the size of original_image")
+    grids = _grids(original_image.shape[1:3], grads.shape[1:3], align_corners, half_pixel_centers)
     if original_image.dtype == np.float64:
         grads = grads.astype(np.float64)
     return _resample_back(grads, *map(taps, grids))
@@ -176,6 +178,8 @@ def scale_and_translate_grad(
     antialias: bool,
 ) -> Tensor:
     check_rank(grads, 4, "grads")
+    if grads.size == 0:
+        return np.zeros((len(grads), *original_image.shape[1:3], grads.shape[3]), np.float32)
     size = grads.shape[1:3]
     taps = _scaled_taps(original_image, size, scale, translation, kernel_type, antialias)
     return _resample_back(grads, *taps)
