@@ -283,7 +283,7 @@ class DenseTable(Table):
 def _bucket_hashes(keys: np.ndarray) -> np.ndarray:
     parts = murmur_hash(keys) if keys.dtype == object else keys.astype(np.uint64)
     if keys.shape[1] == 1:
-        return np.asarray(parts[:, 0])
+        return np.ravel(parts)
     hashes = np.zeros(len(keys), np.uint64)
     for part in parts.T:
         hashes ^= part + 0x9E3779B97F4A7800 + (hashes << 10) + (hashes >> 4)
@@ -292,7 +292,7 @@ def _bucket_hashes(keys: np.ndarray) -> np.ndarray:
 
 def _place(hashes: np.ndarray, count: int) -> np.ndarray:
     """A bucket for each hash, where TensorFlow's quadratic probing will find it."""
-    buckets = (hashes % count).astype(np.intp)
+    buckets: np.ndarray = (hashes % count).astype(np.intp)
     is_taken = np.zeros(count, bool)
     waiting = np.arange(len(hashes))
     step = 0
