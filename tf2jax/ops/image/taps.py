@@ -95,7 +95,7 @@ class Grid:
     def _inside(self, positions: Tensor) -> Tensor:
         return positions.astype(np.int64).clip(0, self.source_size - 1)
 
-    def nearest(self) -> np.ndarray:
+    def nearest(self) -> Tensor:
         snap = round_half_away if self.align_corners else np.floor
         return self._inside(snap(self._distances()))
 
