@@ -1,0 +1,1 @@
+"""Times tf2jax beside its peers: `python -m bench`, and `python -m bench.gpu`."""
