@@ -9,6 +9,7 @@ from tf2jax.graph.op_def import OpDef
 from tf2jax_protos import graph_pb2
 
 _decoded: dict[str, OpDef] = {}
+_custom: set[str] = set()
 
 
 @functools.cache
@@ -43,6 +44,7 @@ def register_op_def(definition: OpDef) -> None:
     if known is None:
         _protos()[definition.name] = definition.to_proto()
         _decoded[definition.name] = definition
+        _custom.add(definition.name)
     elif known != definition:
         raise AlreadyExistsError(f"an op named {definition.name!r} is already registered")
 
@@ -50,6 +52,12 @@ def register_op_def(definition: OpDef) -> None:
 def unregister_op_def(name: str) -> None:
     _protos().pop(name, None)
     _decoded.pop(name, None)
+    _custom.discard(name)
+
+
+def is_custom(name: str) -> bool:
+    """Whether a user defined the op, and not TensorFlow."""
+    return name in _custom
 
 
 def op_names() -> list[str]:
