@@ -35,8 +35,8 @@ def assert_true(condition: Tensor, data: Sequence[Known[Tensor]], *, summarize: 
 def check_numerics(tensor: Tensor, *, message: str) -> Tensor:
     def describe() -> str:
         values = np.asarray(tensor, np.float64)
-        kinds = {"-Inf": np.isneginf, "+Inf": np.isposinf, "NaN": np.isnan}
-        found = ", ".join(name for name, test in kinds.items() if test(values).any())
+        kinds = {"-Inf": np.isneginf(values), "+Inf": np.isposinf(values), "NaN": np.isnan(values)}
+        found = ", ".join(name for name, hits in kinds.items() if hits.any())
         return f"{message} : the tensor has {found} values"
 
     require(namespace(tensor).isfinite(tensor), describe)

@@ -102,10 +102,8 @@ class TensorList(Composite):
             return jax.lax.dynamic_index_in_dim(
                 buffer, index, keepdims=False, allow_negative_indices=False
             )
-        if self.is_stacked:
-            item = self._row(self.items, int(index))
-            if hint.accepts(shape_of(item)):
-                return item
+        if self._is_stacked_as(hint):
+            return self._row(self.items, int(index))
         if (item := self.separate()[int(index)]) is not None:
             return item
         shape = merge_shapes(self.element_shape, hint)
@@ -116,8 +114,9 @@ class TensorList(Composite):
         check_indices(indices, self.size)
         if is_traced(indices):
             return self._buffer(hint)[indices]
-        if not self.is_stacked:
-            return self.holding(tuple(self.items[at] for at in indices.tolist())).stack(hint)
+        if not self._is_stacked_as(hint):
+            items = self.separate()
+            return self.holding(tuple(items[at] for at in indices.tolist())).stack(hint)
         return self.stack(hint) if _is_range(indices, self.size) else self.stack(hint)[indices]
 
     def put(self, index: Tensor, item: Tensor) -> Self:
@@ -156,9 +155,9 @@ class TensorList(Composite):
         extra = max(size - self.size, 0)
         if not self.is_stacked or (extra and not is_traced(self.items)):
             return self.holding(self.separate()[:size] + (None,) * extra)
-        items, mask = self.items[:size], self.set_mask()[:size]
+        items, mask = self.stack()[:size], self.set_mask()[:size]
         if extra:
-            items = jnp.pad(items, [(0, extra)] + [(0, 0)] * (items.ndim - 1))
+            items = jnp.concatenate([items, self._zeros((extra, *shape_of(items)[1:]))])
         return self.holding(items, namespace(mask).pad(mask, (0, extra)))
 
     def concat(self, tail: Shape, unset_lengths: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
@@ -233,6 +232,10 @@ class TensorList(Composite):
         if not self.item_shapes():
             return jnp.zeros((self.size, *shape), self.dtype.numpy)
         return jnp.asarray(self.stack(hint))
+
+    def _is_stacked_as(self, hint: Shape) -> bool:
+        """Whether the zeros that stand for unset items have the shape that a reader expects."""
+        return self.is_stacked and hint.accepts(shape_of(self.items)[1:])
 
     def _common_shape(self, hint: Shape) -> tuple[int, ...]:
         return _known(merge_shapes(self.element_shape, hint, *map(Shape, self.item_shapes())))

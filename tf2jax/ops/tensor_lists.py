@@ -226,9 +226,9 @@ def _hint(values: TensorList, element_shape: Tensor) -> Shape:
     """A reader's element_shape, which matters only for items that were never set."""
     if not is_traced(element_shape):
         return _as_shape(np.asarray(element_shape))
-    shapes = values.item_shapes() or {values.element_shape.dims}
-    dims = shapes.pop()
-    if shapes or dims is None or not Shape(dims).is_known:
+    shapes = list(values.item_shapes())
+    dims = shapes[0] if shapes else values.element_shape.dims
+    if len(shapes) > 1 or dims is None or not Shape(dims).is_known:
         raise NeedsValues
     if element_shape.shape not in ((), (len(dims),)):
         raise NeedsValues

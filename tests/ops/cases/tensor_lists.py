@@ -67,6 +67,7 @@ BATCH = Op(
     {"element_dtype": variant},
 )
 PUSHED_BATCH = Op("TensorListPushBackBatch", [BATCH, normal(2)])
+PARTLY_SET = put(reserved(3), i32(1), normal(2))
 JOINED = Op("TensorListConcatLists", [ROWS, pushed(normal(2))], FLOAT)
 
 CASES = [
@@ -96,6 +97,13 @@ CASES = [
     ),
     stacked("split_evenly", Op("TensorListSplit", [normal(4, 3), dims(-1, 3), i64([2, 2])])),
     stacked("split_badly", Op("TensorListSplit", [normal(4), ANY, i64([2, 1])])),
+    stacked("partly_set_grown", Op("TensorListResize", [PARTLY_SET, i32(5)])),
+    stacked("partly_set_pushed", pushed(normal(2, seed=1), onto=PARTLY_SET)),
+    stacked("partly_set_reshaped", put(PARTLY_SET, const(i32(1)), normal(3))),
+    stacked(
+        "partly_set_scattered",
+        Op("TensorListScatterIntoExistingList", [PARTLY_SET, normal(1, 2), const(i32([2]))]),
+    ),
     stacked("zeros", Op("ZerosLike", [ROWS])),
     stacked("sum", Op("AddN", [ROWS, put(reserved(3), i32(1), normal(2)), reserved(3)])),
     stacked("sum_of_different_lengths", Op("AddN", [ROWS, reserved(2)])),
@@ -122,6 +130,8 @@ CASES = [
     Case("TensorListGetItem", "ragged", [RAGGED, i32(1), ANY], FLOAT),
     Case("TensorListGetItem", "unset", [reserved(2), i32(1), i32([2])], FLOAT),
     Case("TensorListGetItem", "unset_of_unknown_shape", [reserved(2), i32(1), ANY], FLOAT),
+    Case("TensorListGetItem", "unset_of_other_shape", [PARTLY_SET, i32(0), dims(4)], FLOAT),
+    Case("TensorListGather", "unset_of_other_shape", [PARTLY_SET, i32([0]), dims(4)], FLOAT),
     Case("TensorListGetItem", "past_end", [ROWS, i32(3), ANY], FLOAT),
     Case("TensorListGather", "reordered", [ROWS, i32([2, 0]), ANY], FLOAT),
     # For a repeated index, TensorFlow's gradient keeps the last term where it should add them.

@@ -112,11 +112,11 @@ def bounded_normal(stream: Philox, shape: Sequence[int], *parameters: Tensor) ->
         )
     quantile = uniform(stream, shape, DType.float64) + 2.0**-53
     # Past this no mass is left, and an infinite bound would make the gradients NaN.
-    bounds = [
+    low, high = [
         jnp.where(jnp.isinf(bound), jnp.sign(bound) * 1e100, bound - mean) / deviation
         for bound in (low, high)
     ]
-    return mean + deviation * _bounded_quantile(*bounds, quantile)
+    return mean + deviation * _bounded_quantile(low, high, quantile)
 
 
 @with_partials(

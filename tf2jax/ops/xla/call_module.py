@@ -188,7 +188,8 @@ def _add_entry_point(module: Any, platform_index: int | None, types: Sequence[An
             f"the module takes ({', '.join(map(str, expected))}), "
             f"but was given ({', '.join(map(str, types))})"
         )
-    ir.SymbolTable.set_symbol_name(inner, "exported_main")
+    callee = ir.FlatSymbolRefAttr.get("exported_main")
+    ir.SymbolTable.set_symbol_name(inner, callee.value)
     ir.SymbolTable.set_visibility(inner, "private")
     with ir.InsertionPoint(module.body):
         outer = func.FuncOp("main", (types, [kind for kind in inner.type.results if kind != token]))
@@ -200,7 +201,7 @@ def _add_entry_point(module: Any, platform_index: int | None, types: Sequence[An
             stablehlo.create_token() if kind == token else stablehlo.convert(kind, values.pop(0))
             for kind in inner.type.inputs
         ]
-        results = func.CallOp(inner, operands).results
+        results = func.CallOp(inner.type.results, callee, operands).results
         func.ReturnOp([result for result in results if result.type != token])
 
 

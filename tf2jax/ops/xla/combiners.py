@@ -1,5 +1,6 @@
 """XLA's ops that take a function of scalars: reductions, scatters and sorts."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -87,7 +88,7 @@ def reduce_window(
     )
 
 
-@jax_rule("XlaSelectAndScatter", cpu_only=True)
+@jax_rule("XlaSelectAndScatter")
 def select_and_scatter(
     value: Tensor,
     window: Static[list[int]],
@@ -133,17 +134,13 @@ def scatter_with(
         batching,
     )
     combiner = _traced(update_computation, value.dtype)
+    overwrite = functools.partial(jax.lax.scatter, dimension_numbers=numbers, mode="drop")
 
     def apply(*operands: Tensor) -> Tensor:
-        return primitives.scatter_p.bind(
-            *operands,
-            update_jaxpr=combiner.jaxpr,
-            update_consts=tuple(combiner.consts),
-            dimension_numbers=numbers,
-            indices_are_sorted=False,
-            unique_indices=False,
-            mode=jax.lax.GatherScatterMode.FILL_OR_DROP,
-        )
+        # JAX's scatter takes no function, so its own parameters are borrowed and one is added.
+        plain = jax.make_jaxpr(overwrite)(*operands)
+        function = {"update_jaxpr": combiner.jaxpr, "update_consts": tuple(combiner.consts)}
+        return primitives.scatter_p.bind(*operands, **plain.eqns[-1].params | function)
 
     return _underived(apply, value, indices, updates)
 
@@ -199,5 +196,5 @@ def sort_with(values: Sequence[Tensor], axis: Static[int], *, comparator: Functi
         for mask in ((2 << level) - 1, *(1 << bit for bit in reversed(range(level))))
     ]
     origins = jnp.broadcast_to(places, rows[0].shape)
-    (*rows, _), _ = jax.lax.scan(exchange, [*rows, origins], np.array(masks, np.int32))
-    return [jnp.moveaxis(row, -1, axis) for row in rows]
+    final, _ = jax.lax.scan(exchange, [*rows, origins], np.array(masks, np.int32))
+    return [jnp.moveaxis(row, -1, axis) for row in final[:-1]]
