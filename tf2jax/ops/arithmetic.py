@@ -1,5 +1,8 @@
 """Elementwise arithmetic on two or more tensors."""
 
+# Derivatives refer to functions that are decorated further down, which mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 import functools
 import math
 import operator
@@ -82,7 +85,9 @@ def _opaque(divisor: Tensor, x: Tensor) -> Tensor:
     is_constant = isinstance(divisor, np.ndarray) and divisor.dtype.kind != "c"
     if is_constant and np.all(np.frexp(divisor.astype(np.float64))[0] == 0.5):
         return divisor  # powers of two have exact reciprocals
-    return jnp.where(jnp.isnan(x), stop_gradient(x), divisor)
+    # Where the sum is NaN so is the quotient, and the sum is no broadcast even if x is constant.
+    total = stop_gradient(x + divisor)
+    return jnp.where(jnp.isnan(total), total, divisor)
 
 
 def _check_divisor(x: Tensor, y: Tensor) -> None:

@@ -4,6 +4,9 @@ On NumPy these are SciPy's. What JAX lacks is split into a known singular factor
 and the smooth one is a Chebyshev series fitted to SciPy on first use.
 """
 
+# Derivatives refer to functions that are decorated further down, which mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 import functools
 import math
 from collections.abc import Callable

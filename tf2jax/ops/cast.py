@@ -47,7 +47,7 @@ def float_to_integer(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
     if x.dtype.itemsize < 4:
         x = x.astype(np.float32)
     register = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
-    lowest = float(np.iinfo(register).min)
+    lowest = -(2.0 ** (8 * register.itemsize - 1))
     if dtype == np.uint64:
         x = xp.where((x >= -lowest) & (x < -2 * lowest), x + 2 * lowest, x)
     return xp.where(abs(x) < -lowest, x, lowest).astype(register).astype(dtype)

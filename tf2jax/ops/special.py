@@ -1,5 +1,8 @@
 """The error, gamma and beta functions and their relatives."""
 
+# Derivatives refer to functions that are decorated further down, which mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 import math
 from typing import Any
 

@@ -4,6 +4,9 @@ XLA's CPU backend calls the C library for these one element at a time. Large flo
 therefore use branch-free arithmetic that it vectorises, accurate to a few units in the last place.
 """
 
+# Derivatives refer to functions that are decorated further down, which mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 import math
 
 import jax.numpy as jnp

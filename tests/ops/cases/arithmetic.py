@@ -51,6 +51,7 @@ CASES = [
     Case("Div", "beyond_float64", [i64([2**62 + 1, -(2**63)]), i64([1, -1])]),
     Case("FloorDiv", "infinite", [f32([inf, -1, 1]), f32([1, 3, 0])]),
     Case("FloorDiv", "exact_by_scalar", [MULTIPLES_OF_41, f32(41)]),
+    Case("FloorDiv", "exact_of_constant", [const(MULTIPLES_OF_41), f32(41)]),
     Case("Floor", "exact_by_constant", [Op("RealDiv", [MULTIPLES_OF_41, const(f32(41))])]),
     Case("DivNoNan", "zeros", [f32([1, 0, 3]), f32([0, 0, 2])]),
     Case("DivNoNan", "complex", [c64([1j, 0, 3]), c64([0, 2j, 1 + 1j])]),
