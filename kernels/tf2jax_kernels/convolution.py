@@ -19,7 +19,7 @@ from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.products import as_operand, cast, matmul, sum_dtype
 from tf2jax_kernels.target import current_target
-from tf2jax_kernels.windows import Window, overlap_add, pad, patches, taps
+from tf2jax_kernels.windows import Window, overlap_add, patches, spread_out, taps
 
 type Form = Callable[[Array, Array, Window], Array]
 
@@ -63,10 +63,10 @@ def _choose_form(x: Array, filters: Array, window: Window) -> Form:
         return _grouped
     if window.tap_count == 1 or not _suits_xla(x):
         return _by_patches
-    if window.tap_count * depth <= _MAX_DIRECT_TERMS and outputs <= 64:
-        return _direct
     if x.ndim == 5:
         return _by_planes
+    if window.tap_count * depth <= _MAX_DIRECT_TERMS and outputs <= 64:
+        return _direct
     if window.tap_count <= 9:
         if outputs <= 8 and depth >= 16 and not window.is_strided:
             return _product_first
@@ -149,13 +149,17 @@ def _product_first(x: Array, filters: Array, window: Window) -> Array:
     )
 
 
+def _planes(x: Array, window: Window) -> Array:
+    """A volume as a batch of images, with the taps of its first axis among their channels."""
+    return patches(x, window.along(0)).reshape(-1, *x.shape[2:4], window.sizes[0] * x.shape[-1])
+
+
+def _plane_filters(filters: Array) -> Array:
+    return jnp.moveaxis(filters, 0, 2).reshape(*filters.shape[1:3], -1, filters.shape[-1])
+
+
 def _by_planes(x: Array, filters: Array, window: Window) -> Array:
-    """A 3-D convolution as a 2-D one, with the taps of the first axis among the channels."""
-    planes = patches(x, window.along(0))
-    planes = planes.reshape(-1, *x.shape[2:4], window.sizes[0] * x.shape[-1])
-    stacked = jnp.moveaxis(filters, 0, 2).reshape(*window.sizes[1:], planes.shape[-1], -1)
-    sizes, strides, dilations, padding = window
-    result = convolve(planes, stacked, Window(sizes[1:], strides[1:], dilations[1:], padding[1:]))
+    result = convolve(_planes(x, window), _plane_filters(filters), window.without_first_axis())
     return result.reshape(len(x), -1, *result.shape[1:])
 
 
@@ -189,24 +193,17 @@ def convolve_transposed(y: Array, filters: Array, window: Window, shape: Sequenc
         return xp.zeros(shape, y.dtype)
     groups = shape[-1] // filters.shape[-2]
     is_dense_strided = groups == 1 and window.is_strided
-    if is_dense_strided and not _suits_xla(y):
+    if is_dense_strided and not _on_accelerator(y) and (y.ndim == 5 or not _suits_xla(y)):
         wide = cast(y, sum_dtype(y.dtype))
         matrix = cast(filters, wide.dtype).reshape(-1, y.shape[-1])
         pieces = matmul(wide, matrix, transpose_b=True).reshape(*y.shape[:-1], -1, shape[-1])
         return cast(overlap_add(pieces, window, shape), y.dtype)
     flipped = _by_group(xp.flip(filters, tuple(range(y.ndim - 2))), groups).swapaxes(-1, -2)
     flipped = _joined(flipped, (*window.sizes, -1, shape[-1]))
-    margins = tuple(
-        (span - 1 - low, size + low - (count - 1) * stride - 1)
-        for span, (low, _), size, count, stride in zip(
-            window.spans, window.padding, shape[1:-1], y.shape[1:-1], window.strides, strict=True
-        )
-    )
-    inverse = Window.dense(window.sizes)._replace(dilations=window.dilations)
     if _on_accelerator(y) or is_dense_strided:
-        return _by_xla(y, flipped, inverse._replace(padding=margins), spread=window.strides)
-    spread = pad(y, margins, gaps=[stride - 1 for stride in window.strides])
-    return convolve(spread, flipped, inverse)
+        return _by_xla(y, flipped, window.transposed(shape), spread=window.strides)
+    spread, back = spread_out(y, window, shape)
+    return convolve(spread, flipped, back)
 
 
 def filter_gradient(x: Array, y: Array, window: Window, shape: Sequence[int]) -> Array:
@@ -216,9 +213,15 @@ def filter_gradient(x: Array, y: Array, window: Window, shape: Sequence[int]) ->
     if x.size == 0 or y.size == 0:
         return xp.zeros(shape, dtype)
     groups = x.shape[-1] // shape[-2]
-    if _on_accelerator(x) or (_suits_xla(x) and groups == 1 and window.tap_count > 1):
+    is_dense = _suits_xla(x) and groups == 1 and window.tap_count > 1
+    if _on_accelerator(x) or (is_dense and x.ndim < 5):
         filters = jax.ShapeDtypeStruct(tuple(shape), dtype)
         return jax.linear_transpose(lambda w: _by_xla(x, w, window), filters)(y)[0]
+    if is_dense:
+        planes, images = _planes(x, window), y.reshape(-1, *y.shape[2:])
+        flat = (*shape[1:3], planes.shape[-1], shape[-1])
+        stacked = filter_gradient(planes, images, window.without_first_axis(), flat)
+        return jnp.moveaxis(stacked.reshape(*shape[1:3], shape[0], *shape[3:]), 2, 0)
     x, y = cast(x, sum_dtype(dtype)), cast(y, sum_dtype(dtype))
     if groups > 1 and shape[-2] == 1 and window.tap_count <= _MAX_DEPTHWISE_TAPS:
         repeated = taps(xp.repeat(x, shape[-1] // groups, -1), window)

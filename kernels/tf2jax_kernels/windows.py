@@ -63,6 +63,20 @@ class Window(NamedTuple):
         ]
         return Window(*fields)
 
+    def without_first_axis(self) -> "Window":
+        return Window(self.sizes[1:], self.strides[1:], self.dilations[1:], self.padding[1:])
+
+    def transposed(self, shape: Sequence[int]) -> "Window":
+        """The window that leads back to `shape` from an output spread out by the strides."""
+        axes = zip(
+            self.spans, self.padding, shape[1:-1], self.placements(shape), self.strides, strict=True
+        )
+        margins = tuple(
+            (span - 1 - low, size + low - (count - 1) * stride - 1)
+            for span, (low, _), size, count, stride in axes
+        )
+        return Window.dense(self.sizes)._replace(dilations=self.dilations, padding=margins)
+
 
 def pad(
     x: Array, padding: Sequence[tuple[int, int]], fill: Any = 0, gaps: Sequence[int] = ()
@@ -83,6 +97,13 @@ def pad(
     padded = np.full((x.shape[0], *shape, x.shape[-1]), fill, x.dtype)
     padded[:, *placed] = x
     return padded[:, *kept]
+
+
+def spread_out(y: Array, window: Window, shape: Sequence[int]) -> tuple[Array, Window]:
+    """An output with zeros between and around its elements, and the window that gives `shape`."""
+    back = window.transposed(shape)
+    spread = pad(y, back.padding, gaps=[stride - 1 for stride in window.strides])
+    return spread, back._replace(padding=((0, 0),) * len(back.padding))
 
 
 def _tap_slices(window: Window, placements: Sequence[int]) -> list[tuple[slice, ...]]:
@@ -117,6 +138,18 @@ def taps(x: Array, window: Window, fill: Any = 0) -> list[Array]:
         )
         for tap in slices
     ]
+
+
+def tap_at(padded: Array, window: Window, tap: Array, placements: Sequence[int]) -> Array:
+    """One tap of an input that is already padded. The position `tap` may be traced."""
+    for axis, (count, stride) in enumerate(zip(placements, window.strides, strict=True)):
+        start, length = tap[axis] * window.dilations[axis], (count - 1) * stride + 1
+        if namespace(padded, tap) is np:
+            padded = padded[*[slice(None)] * (axis + 1), start : start + length : stride]
+        else:
+            padded = lax.dynamic_slice_in_dim(padded, start, length, axis + 1)
+            padded = lax.slice_in_dim(padded, 0, length, stride, axis + 1)
+    return padded
 
 
 def patches(x: Array, window: Window, fill: Any = 0) -> Array:

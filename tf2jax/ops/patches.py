@@ -1,4 +1,4 @@
-"""Extracting patches, and grayscale dilation, which is a maximum over patches."""
+"""Extracting patches, and grayscale dilation."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.checks import check_rank
-from tf2jax.ops.pooling import chosen_taps, first_true, is_inside, spread_to_taps
+from tf2jax.ops.pooling import spread_to_taps
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
-from tf2jax.ops.support import finite_limits, stop_gradient, updated
+from tf2jax.ops.support import finite_limits, updated
 from tf2jax.ops.windowing import check_output_shape, sliding_window, spatial_entries
 from tf2jax_kernels.arrays import namespace
 from tf2jax_kernels.products import cast, sum_dtype
-from tf2jax_kernels.windows import Window, overlap_add, patches
+from tf2jax_kernels.recurrence import scan
+from tf2jax_kernels.windows import Window, overlap_add, pad, patches, tap_at
 
 
 @rule("ExtractImagePatches", "ExtractVolumePatches")
@@ -43,28 +44,40 @@ def _dilation_window(
     return sliding_window(x.shape, filters.shape[:2], strides, padding, dilations=rates)
 
 
-def _candidates(x: Tensor, filters: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-    """Each tap plus its filter element, and a mark on the first largest above the lowest value."""
-    xp, floor = namespace(x), finite_limits(x.dtype)[0]
-    sums = patches(x, window) + filters.reshape(window.tap_count, x.shape[-1])
-    counts = is_inside(x.shape, window, xp) & (sums > floor)
-    scores = xp.where(counts, stop_gradient(sums), floor)
-    return sums, first_true(counts & (scores == scores.max(-2, keepdims=True)))
+def _dilate(x: Tensor, filters: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    """The result, and the first tap to give it: -1 if none exceeds the lowest finite value."""
+    xp, placements = namespace(x), window.placements(x.shape)
+    shape = (len(x), *placements, x.shape[-1])
+    start = xp.full(shape, finite_limits(x.dtype)[0]), xp.full(shape, -1, np.int32)
+    if 0 in shape:
+        return start
+    padded = pad(x, window.padding)
+    inside = pad(xp.ones((1, *x.shape[1:3], 1), bool), window.padding, False)
+
+    def compare(best: tuple[Tensor, Tensor], now: Sequence[Tensor]) -> tuple[Tensor, None]:
+        number, tap, height = now
+        candidate = tap_at(padded, window, tap, placements) + height
+        wins = tap_at(inside, window, tap, placements) & (candidate > best[0])
+        return (xp.where(wins, candidate, best[0]), xp.where(wins, number, best[1])), None
+
+    numbers = np.arange(window.tap_count, dtype=np.int32)
+    positions = np.stack(np.divmod(numbers, window.sizes[1]), 1)
+    return scan(compare, start, [numbers, positions, filters.reshape(-1, x.shape[-1])])[0]
 
 
 @rule("Dilation2D")
 def dilation(
     x: Tensor, filters: Tensor, *, strides: Sequence[int], rates: Sequence[int], padding: str
 ) -> Tensor:
-    sums, mask = _candidates(x, filters, _dilation_window(x, filters, strides, rates, padding))
-    return namespace(x).where(mask.any(-2), chosen_taps(sums, mask), finite_limits(x.dtype)[0])
+    return _dilate(x, filters, _dilation_window(x, filters, strides, rates, padding))[0]
 
 
 def _routed(x: Tensor, filters: Tensor, grad: Tensor, window: Window) -> tuple[Tensor, Tensor]:
     """Each gradient at its winning tap, and the gradients of the windows in which none won."""
     check_output_shape(grad, x.shape, window, x.shape[-1], "out_backprop")
-    mask, grad = _candidates(x, filters, window)[1], cast(grad, sum_dtype(grad.dtype))
-    return spread_to_taps(grad, mask), namespace(grad).where(mask.any(-2), 0, grad)
+    winners, grad = _dilate(x, filters, window)[1], cast(grad, sum_dtype(grad.dtype))
+    mask = winners[..., None, :] == np.arange(window.tap_count, dtype=np.int32)[:, None]
+    return spread_to_taps(grad, mask), namespace(grad).where(winners < 0, grad, 0)
 
 
 @rule("Dilation2DBackpropInput")

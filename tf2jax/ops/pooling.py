@@ -28,7 +28,7 @@ from tf2jax.ops.windowing import (
 )
 from tf2jax_kernels import pooling
 from tf2jax_kernels.arrays import is_traced, namespace
-from tf2jax_kernels.windows import Window, overlap_add, patches
+from tf2jax_kernels.windows import Window, overlap_add, patches, spread_out
 
 # MaxPool3DGrad gives the whole gradient to every element this close to the maximum.
 _NEAR_MAXIMUM = 1e-5
@@ -73,21 +73,22 @@ def average_pool_grad(
     padding: str,
     data_format: str,
 ) -> Tensor:
-    xp, grad = namespace(grad), _images(grad, data_format)
+    grad = _images(grad, data_format)
     shape = channels_last_order(sizes, grad.ndim, data_format, "orig_input_shape")
     window = _window(shape, ksize, strides, padding, data_format)
     check_output_shape(grad, shape, window, shape[-1], "grad")
     shares = grad / pooling.element_counts(shape, window).astype(grad.dtype)
-    pieces = xp.broadcast_to(shares[..., None, :], (*grad.shape[:-1], window.tap_count, shape[-1]))
-    return from_channels_last(overlap_add(pieces, window, shape), data_format)
+    if grad.size == 0:
+        return namespace(grad).zeros(sizes, grad.dtype)
+    return from_channels_last(pooling.sum_pool(*spread_out(shares, window, shape)), data_format)
 
 
-def is_inside(shape: Sequence[int], window: Window, xp: Any) -> Tensor:
+def _is_inside(shape: Sequence[int], window: Window, xp: Any) -> Tensor:
     """Which elements of the patches are not padding."""
     return patches(xp.ones((1, *shape[1:-1], 1), bool), window, False)
 
 
-def first_true(mask: Tensor) -> Tensor:
+def _first_true(mask: Tensor) -> Tensor:
     """Keeps only the first tap that is set in each patch."""
     xp = namespace(mask)
     order = xp.arange(mask.shape[-2], dtype=np.int32)[:, None]
@@ -111,13 +112,13 @@ def lowest(dtype: np.dtype) -> Any:
 def first_maxima(values: Tensor, inside: Tensor, best: Tensor) -> Tensor:
     """Marks each patch's first maximum. A NaN wins if it comes first, and is skipped if not."""
     is_best = inside & (values == best[..., None, :])
-    return first_true(is_best | (first_true(inside) & (values != values)))
+    return _first_true(is_best | (_first_true(inside) & (values != values)))
 
 
 def _winners(x: Tensor, window: Window) -> Tensor:
     x = stop_gradient(x)
     best = pooling.max_pool(x, window, lowest(x.dtype))
-    return first_maxima(patches(x, window), is_inside(x.shape, window, namespace(x)), best)
+    return first_maxima(patches(x, window), _is_inside(x.shape, window, namespace(x)), best)
 
 
 def _near_maxima(x: Tensor, y: Tensor, window: Window) -> Tensor:
@@ -275,8 +276,8 @@ def max_pool_grad_grad(
     x, y, grad = (_images(value, data_format) for value in (x, y, grad))
     window = _window(x.shape, ksize, strides, padding, data_format)
     check_output_shape(y, x.shape, window, x.shape[-1], "orig_output")
-    matches = (patches(x, window) == y[..., None, :]) & is_inside(x.shape, window, namespace(x))
-    return from_channels_last(chosen_taps(patches(grad, window), first_true(matches)), data_format)
+    matches = (patches(x, window) == y[..., None, :]) & _is_inside(x.shape, window, namespace(x))
+    return from_channels_last(chosen_taps(patches(grad, window), _first_true(matches)), data_format)
 
 
 @rule("MaxPoolGradGradV2")
