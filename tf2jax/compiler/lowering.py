@@ -120,9 +120,10 @@ class Lowering:
         """TensorFlow runs a function's stateful nodes even if nothing depends on them."""
         if operation.op_def is None or not operation.op_def.is_stateful or operation.defect:
             return False
-        if rule := find_rule(operation.op_type):
-            return rule.effect_for(operation.attrs) is Effect.WRITES
-        return operation.op_type in STRUCTURAL or self.library.find(operation.op_type) is not None
+        if operation.op_type in STRUCTURAL or self.library.find(operation.op_type) is not None:
+            return True
+        rule = find_rule(operation.op_type)
+        return rule is not None and rule.effect_for(operation.attrs) is Effect.WRITES
 
     def _apply_rule(self, site: Site, inputs: list[Value]) -> list[Value]:
         if site.op_def is None:

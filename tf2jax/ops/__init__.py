@@ -1,1 +1,1 @@
-"""One rule per op, one module per family; `registry` imports them all on first use."""
+"""One rule per op, one module per family; `registry` imports each when it is needed."""

@@ -3,7 +3,8 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -12,6 +13,9 @@ import tf2jax.ops
 from tf2jax.errors import AlreadyExistsError
 from tf2jax.formats.attr_values import Attrs
 from tf2jax.ops.rules import Effect, Rule, Runs
+
+INDEX = Path(__file__).with_name("rule_index.txt")
+"""Lets a model import only the rules that it uses; scripts/generate_rule_index.py writes it."""
 
 _RULES: dict[str, Rule] = {}
 
@@ -51,12 +55,29 @@ host_rule = _Decorator(Runs.HOST)
 """Registers a rule that runs on NumPy between compiled regions."""
 
 
+def import_rule_modules() -> Iterator[tuple[str, set[str]]]:
+    """Imports each module in turn, and yields its name and the ops that this added."""
+    for module in pkgutil.walk_packages(tf2jax.ops.__path__, "tf2jax.ops."):
+        before = set(_RULES)
+        importlib.import_module(module.name)
+        yield module.name, _RULES.keys() - before
+
+
 @functools.cache
 def all_rules() -> dict[str, Rule]:
-    for module in pkgutil.walk_packages(tf2jax.ops.__path__, "tf2jax.ops."):
-        importlib.import_module(module.name)
+    list(import_rule_modules())
     return _RULES
 
 
+@functools.cache
+def indexed_ops() -> dict[str, str]:
+    """The ops whose rules ship with tf2jax, each with the module to import for it."""
+    return dict(line.split() for line in INDEX.read_text().splitlines())
+
+
 def find_rule(op_type: str) -> Rule | None:
+    if module := indexed_ops().get(op_type):
+        importlib.import_module(f"tf2jax.ops.{module}")
+        if op_type in _RULES:
+            return _RULES[op_type]
     return all_rules().get(op_type)
