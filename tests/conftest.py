@@ -1,9 +1,14 @@
+import os
+
 import pytest
 
 from tests.building import Terse
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.region import Region
 from tf2jax.runtime.warmth import Warmth
+
+# Tests count compiles and patch rules; those of the disk cache turn it on, in a folder of their own.
+os.environ["TF2JAX_CACHE"] = "off"
 
 
 @pytest.fixture(params=["numpy", "compiled"])

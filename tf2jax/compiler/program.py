@@ -19,6 +19,9 @@ from tf2jax.ops.rules import Effect, Kernel
 class Dead:
     """What a conditional yields for a tensor of the TF1 branch that it did not take."""
 
+    def __reduce__(self) -> str:
+        return "DEAD"
+
 
 DEAD = Dead()
 

@@ -1,8 +1,9 @@
 """One region, compiled for one set of shapes."""
 
 import operator
+import typing
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -30,7 +31,7 @@ class Executable:
         self._engine = engine
         self._recipes: list[Recipe] = []
         self._prepared: tuple[list[Any], list[Weight], list[jax.Array]] = [], [], []
-        self._compiled: Callable[..., list[Any]] = lambda *arguments: []
+        self._compiled: Callable[..., list[Any]] = _compute_nothing
         try:
             with targeting(engine.target), np.errstate(all="ignore"):
                 traced, self._recipes = self._trace(function, arguments, weights)
@@ -58,6 +59,22 @@ class Executable:
             for index, position in self._forwarded:
                 results[index] = arguments[position]
         return self._structure.unflatten(results)
+
+    def parts(self) -> tuple[dict[str, Any], jax.stages.Compiled | None]:
+        """What tracing found out, which can be pickled, and the code if there is any."""
+        local = ("_engine", "_prepared", "_compiled")
+        state = {name: value for name, value in vars(self).items() if name not in local}
+        return state, typing.cast(jax.stages.Compiled, self._compiled) if self._computed else None
+
+    @classmethod
+    def restore(
+        cls, state: dict[str, Any], compiled: jax.stages.Compiled | None, engine: Engine
+    ) -> Self:
+        self = cls.__new__(cls)
+        vars(self).update(state)
+        self._engine, self._prepared = engine, ([], [], [])
+        self._compiled = compiled or _compute_nothing
+        return self
 
     def _trace(
         self, function: Callable[..., Any], arguments: Sequence[Any], weights: Collection[int]
@@ -99,6 +116,10 @@ class Executable:
             arrays = [weight.on_device for weight in held]
             self._prepared = sources, held, arrays
         return arrays
+
+
+def _compute_nothing(*arguments: Any) -> list[Any]:
+    return []
 
 
 def from_xla(error: Exception) -> Error:

@@ -17,6 +17,7 @@ from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.resources import Composite, Variable
 from tf2jax.ops.rules import Runs
+from tf2jax.runtime.disk_cache import DiskCache
 from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
@@ -59,6 +60,7 @@ class Region:
         is_lazy = (is_lazy or spec.follows_data) and all(node.op != "While" for node in nodes)
         self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES)
         self._runners: dict[Hashable, _Runner] = {}
+        self._disk = DiskCache(spec, self.inputs, self._constants, engine)
         self._calls = 0
         self._lock = threading.Lock()
 
@@ -133,10 +135,10 @@ class Region:
 
     def _compile(self, inputs: Sequence[Any], arrays: Sequence[Any]) -> _Runner:
         constants = [weight.on_device for weight in self._placed_constants]
-        routine = staged_routine(self._spec.block, self._spec.concrete)
         static = {at for at, is_static in enumerate(self._is_static) if is_static}
 
         def trace(*tracers: Any) -> Any:
+            routine = staged_routine(self._spec.block, self._spec.concrete)
             remaining = iter(tracers)
             stand_ins = _StandIns(lambda value: jax.tree.map(lambda _: next(remaining), value))
             values = [
@@ -153,7 +155,9 @@ class Region:
 
         first_weight = len(arrays) - (len(inputs) - len(self._is_static))
         weights = range(first_weight, len(arrays) + len(constants))
-        executable = Executable(trace, [*arrays, *constants], weights, self._engine)
+        executable = self._disk.load_or_build(
+            inputs, static, lambda: Executable(trace, [*arrays, *constants], weights, self._engine)
+        )
 
         def run(inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
             result = executable(*arrays, *constants)
