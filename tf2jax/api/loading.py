@@ -1,6 +1,8 @@
 """Loads model files into a graph and a session."""
 
+import logging
 import os
+import time
 from collections.abc import Iterable, Mapping
 
 from tf2jax.api.graph import Graph
@@ -8,7 +10,8 @@ from tf2jax.api.model import Model
 from tf2jax.api.object_view import add_object_signatures
 from tf2jax.api.runner import Runner, SkippedStep
 from tf2jax.api.savers import find_or_add_saver
-from tf2jax.api.start_up import conventional_initializers, run_steps
+from tf2jax.api.source import Location, Source
+from tf2jax.api.start_up import conventional_initializers, run_steps, ungroup
 from tf2jax.errors import (
     DataLossError,
     Error,
@@ -20,6 +23,7 @@ from tf2jax.errors import (
 from tf2jax.formats import meta_graphs
 from tf2jax.formats.checkpoints import checkpoint_prefix, find_checkpoint
 from tf2jax.formats.files import PathLike
+from tf2jax.formats.frozen_graphs import read_frozen_graph
 from tf2jax.formats.model_files import ModelFile, read_model_file
 from tf2jax.graph.graph import Operation
 from tf2jax.runtime.devices import Device, JaxDevice
@@ -27,6 +31,8 @@ from tf2jax.runtime.session import Session
 from tf2jax_protos.config_pb2 import ConfigProto
 from tf2jax_protos.graph_pb2 import GraphDef
 from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel, SaverDef
+
+_logger = logging.getLogger("tf2jax")
 
 
 def load(
@@ -38,13 +44,17 @@ def load(
 ) -> Model:
     """Loads a GraphDef, a MetaGraph or a SavedModel, binary or text, ready to run.
 
+    `path` may also be a .zip or tar archive of one, or a folder that holds one or its versions.
     `tags` choose among a SavedModel's graphs. `checkpoint` gives the variables' values, which are
     otherwise looked for beside the model. A fault in a node stops only the runs that need it.
     """
     if not isinstance(path, str | os.PathLike):
         raise InvalidArgumentError(f"expected the path of a model, not {type(path).__name__}")
-    model_file = meta_graphs.find_model_file(os.fspath(path))
-    content = read_model_file(model_file)
+    _logger.info("loading %s", path)
+    started = time.perf_counter()
+    location = Location(os.fspath(path))
+    model_file = location.file
+    content, weights = read_frozen_graph(model_file) or (read_model_file(model_file), {})
     graph = Graph()
     if isinstance(content, GraphDef):
         meta_graph, graph_def = MetaGraphDef(), content
@@ -52,6 +62,9 @@ def load(
         meta_graph = meta_graphs.select_meta_graph(content, tags)
         graph_def = meta_graph.graph_def
     graph.import_graph_def(graph_def, validate=False)
+    for name, weight in weights.items():
+        constant = graph.operation_by_name(name)
+        constant.attrs = constant.attrs.replace("value", weight)
     session = Session(graph, device, precision, soft_placement=True)
     prefix = _choose_checkpoint(content, model_file, checkpoint)
     assets = meta_graphs.asset_feeds(meta_graph, model_file)
@@ -62,8 +75,13 @@ def load(
     if meta_graph.object_graph_def.nodes and not meta_graphs.signature_keys(meta_graph):
         add_object_signatures(graph, meta_graph, prefix, assets)
     own_feeds = {*assets, meta_graph.saver_def.filename_tensor_name}
-    skipped = _start_up(session, meta_graph, prefix, assets)
-    return Model(Runner(session, skipped, own_feeds), meta_graph)
+    graphs = content.meta_graphs if isinstance(content, SavedModel) else []
+    tag_sets = [sorted(each.meta_info_def.tags) for each in graphs]
+    kind = type(content).__name__.replace("MetaGraphDef", "MetaGraph")
+    source = Source(location, kind, tag_sets, prefix)
+    skipped = _start_up(session, meta_graph, source, assets)
+    source.load_seconds = time.perf_counter() - started
+    return Model(Runner(session, skipped, own_feeds), meta_graph, source)
 
 
 def _choose_checkpoint(
@@ -98,18 +116,26 @@ def _restore_feeds(
 
 
 def _start_up(
-    session: Session, meta_graph: MetaGraphDef, prefix: str | None, assets: Mapping[str, bytes]
+    session: Session, meta_graph: MetaGraphDef, source: Source, assets: Mapping[str, bytes]
 ) -> list[SkippedStep]:
-    skipped = []
+    def run(
+        steps: list[Operation], feeds: Mapping[str, bytes], excused: type[Error]
+    ) -> list[SkippedStep]:
+        skipped = run_steps(session, steps, feeds, excused)
+        failed = {each.step for each in skipped}
+        source.start_up.append(([op.name for op in ungroup(steps) if op not in failed], feeds))
+        return skipped
+
+    skipped, prefix = [], source.checkpoint
     if prefix is not None and meta_graph.saver_def.restore_op_name:
         restore = _node(session, meta_graph.saver_def.restore_op_name)
         feeds = _restore_feeds(meta_graph, prefix, assets)
-        skipped = run_steps(session, [restore], feeds, excused=UnimplementedError)
+        skipped = run([restore], feeds, excused=UnimplementedError)
     if init_op := meta_graphs.init_op(meta_graph):
         init = [_node(session, init_op)]
-        return skipped + run_steps(session, init, assets, excused=UnimplementedError)
+        return skipped + run(init, assets, excused=UnimplementedError)
     initializers = conventional_initializers(session.graph, meta_graph)
-    return skipped + run_steps(session, initializers, assets, excused=Error)
+    return skipped + run(initializers, assets, excused=Error)
 
 
 def load_session_from_saved_model(
