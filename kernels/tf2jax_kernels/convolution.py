@@ -32,7 +32,7 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
     xp = namespace(x, filters)
     x, filters = xp.asarray(x), xp.asarray(filters)
     if x.size == 0 or filters.size == 0 or 0 in window.placements(x.shape):
-        return xp.zeros((len(x), *window.placements(x.shape), filters.shape[-1]), x.dtype)
+        return xp.zeros((x.shape[0], *window.placements(x.shape), filters.shape[-1]), x.dtype)
     if _on_accelerator(x):
         return _by_xla(x, filters, window)
     can_prepare = is_weight(filters) and x.dtype == np.float32 and x.ndim == 4
@@ -67,10 +67,13 @@ def _choose_form(x: Array, filters: Array, window: Window) -> Form:
         return _by_planes
     if window.tap_count * depth <= _MAX_DIRECT_TERMS and outputs <= 64:
         return _direct
+    if depth == 1 and window.sizes[1:] == (1,) and x.shape[2] > 1:
+        return _sideways
     if window.tap_count <= 9:
         if outputs <= 8 and depth >= 16 and not window.is_strided:
             return _product_first
-        if depth >= 128 and len(x) * math.prod(window.placements(x.shape)) <= 64:
+        places = x.shape[0] * math.prod(window.placements(x.shape))
+        if depth >= 128 and not jax.export.is_symbolic_dim(places) and places <= 64:
             return _by_patches
     return _by_xla
 
@@ -101,7 +104,7 @@ def _patch_matrix(x: Array, window: Window) -> Array:
 def _by_patches(x: Array, filters: Array, window: Window) -> Array:
     rows = taps(x, window)[0] if window.tap_count == 1 else _patch_matrix(x, window)
     product = matmul(rows, filters.reshape(-1, filters.shape[-1]))
-    return product.reshape(len(x), *window.placements(x.shape), -1)
+    return product.reshape(x.shape[0], *window.placements(x.shape), -1)
 
 
 def _sum_of_taps(x: Array, weights: Array, window: Window) -> Array:
@@ -149,6 +152,12 @@ def _product_first(x: Array, filters: Array, window: Window) -> Array:
     )
 
 
+def _sideways(x: Array, filters: Array, window: Window) -> Array:
+    """Turns a column filter into a row, whose taps are then next to each other in memory."""
+    turned = Window._make(field[::-1] for field in window)
+    return _by_xla(x.swapaxes(1, 2), filters.swapaxes(0, 1), turned).swapaxes(1, 2)
+
+
 def _planes(x: Array, window: Window) -> Array:
     """A volume as a batch of images, with the taps of its first axis among their channels."""
     return patches(x, window.along(0)).reshape(-1, *x.shape[2:4], window.sizes[0] * x.shape[-1])
@@ -160,7 +169,7 @@ def _plane_filters(filters: Array) -> Array:
 
 def _by_planes(x: Array, filters: Array, window: Window) -> Array:
     result = convolve(_planes(x, window), _plane_filters(filters), window.without_first_axis())
-    return result.reshape(len(x), -1, *result.shape[1:])
+    return result.reshape(x.shape[0], -1, *result.shape[1:])
 
 
 def _by_group(array: Array, groups: int) -> Array:
@@ -174,7 +183,9 @@ def _joined(array: Array, shape: Sequence[int]) -> Array:
 
 
 def _group_patches(x: Array, window: Window, groups: int) -> Array:
-    rows = _patch_matrix(_by_group(x, groups).reshape(groups * len(x), *x.shape[1:-1], -1), window)
+    rows = _patch_matrix(
+        _by_group(x, groups).reshape(groups * x.shape[0], *x.shape[1:-1], -1), window
+    )
     return rows.reshape(groups, -1, rows.shape[-1])
 
 
@@ -182,7 +193,7 @@ def _grouped(x: Array, filters: Array, window: Window) -> Array:
     groups = x.shape[-1] // filters.shape[-2]
     matrices = _by_group(filters.reshape(-1, filters.shape[-1]), groups)
     product = matmul(_group_patches(x, window, groups), matrices)
-    return _joined(product, (len(x), *window.placements(x.shape), -1))
+    return _joined(product, (x.shape[0], *window.placements(x.shape), -1))
 
 
 def convolve_transposed(y: Array, filters: Array, window: Window, shape: Sequence[int]) -> Array:
@@ -192,6 +203,10 @@ def convolve_transposed(y: Array, filters: Array, window: Window, shape: Sequenc
     if y.size == 0 or 0 in shape:
         return xp.zeros(shape, y.dtype)
     groups = shape[-1] // filters.shape[-2]
+    if _on_accelerator(y) and filters.shape[-2] == 1 and 1 < groups < y.shape[-1]:
+        # XLA cannot compile the derivative of the grouped convolution that this would become.
+        copies = convolve_transposed(y, filters, window, (*shape[:-1], y.shape[-1]))
+        return copies.reshape(*shape, -1).sum(-1)
     is_dense_strided = groups == 1 and window.is_strided
     if is_dense_strided and not _on_accelerator(y) and (y.ndim == 5 or not _suits_xla(y)):
         wide = cast(y, sum_dtype(y.dtype))
