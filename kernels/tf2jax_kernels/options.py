@@ -1,6 +1,6 @@
-"""The XLA options that every compile should be given."""
+"""Choices about how XLA compiles, by platform."""
 
-from tf2jax_kernels.target import Target
+from tf2jax_kernels.target import Target, current_target
 
 _CPU: dict[str, str | int | bool] = {
     # A preference only: processors without AVX-512 keep their own width.
@@ -11,7 +11,22 @@ _CPU: dict[str, str | int | bool] = {
     ),
 }
 
+_GPU: dict[str, str | int | bool] = {
+    # Small batches are bound by launches, so convolutions join the CUDA graph too. Loops stay out:
+    # they run slower inside it.
+    "xla_gpu_enable_command_buffer": (
+        "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CUDNN,CONDITIONAL,DYNAMIC_SLICE_FUSION,CONVOLUTION"
+    ),
+    "xla_gpu_graph_min_graph_size": 1,
+}
+_UNROLLED_OPS = 500
+
 
 def compiler_options(target: Target) -> dict[str, str | int | bool]:
     """The `compiler_options` for `jax.jit` or `Lowered.compile`."""
-    return dict(_CPU) if target.platform == "cpu" else {}
+    return dict({"cpu": _CPU, "gpu": _GPU}.get(target.platform, {}))
+
+
+def unroll_factor(body_ops: int) -> int:
+    """How many iterations of a counted loop to compile as one, which a GPU launches at once."""
+    return max(_UNROLLED_OPS // max(body_ops, 25), 1) if current_target().platform == "gpu" else 1

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import tf2jax
+from tests.building import Terse
 from tests.comparing import assert_same
 from tests.ops.dsl import normal, uniform
 from tf2jax import Session
@@ -143,3 +145,21 @@ def test_filters_transformed_ahead_of_time_follow_their_variable(g, compiles):
             session.run([], targets=[store])
         assert_same(*(session.run([y], {"x": x})[0] for session in sessions))
     assert sum(len(executable._recipes) for executable in compiles) == 1
+
+
+def test_the_input_product_leaves_a_recurrent_loop(g, optimized):
+    def function(name, build):
+        inner = Terse()
+        dtypes = {"i": np.int32, "steps": tf2jax.variant, "h": np.float32}
+        params = [inner.input(key, dtype) for key, dtype in dtypes.items()]
+        return g.graph.library.add(inner.graph.to_function(name, params, build(inner, *params)))
+
+    def cell(f, i, steps, h):
+        x = f.TensorListGetItem(steps, i, [2, 3], element_dtype=np.float32)
+        return [f.AddV2(i, 1), steps, f.Tanh(f.AddV2(f.MatMul(x, normal(3, 4)), h))]
+
+    cond, body = function("cond", lambda f, i, *_: [f.Less(i, 5)]), function("cell", cell)
+    loop = g.While(0, g.TensorListFromTensor(g.input(), [2, 3]), normal(2, 4), cond=cond, body=body)
+    ops = optimized([loop[2]], normal(5, 2, 3))
+    assert ops[0] == "BatchMatMulV2"
+    assert "MatMul" not in ops

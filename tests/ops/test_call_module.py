@@ -33,8 +33,8 @@ def graph_of(function, dims, platforms=("cpu",), **attrs):
     return g.graph
 
 
-def run(graph, x):
-    with Session(graph, precision="highest") as session:
+def run(graph, x, device=None):
+    with Session(graph, device, precision="highest") as session:
         return session.run(["call:0"], {"x:0": x})[0]
 
 
@@ -75,9 +75,8 @@ def test_the_platform_picks_its_own_branch(mode):
     def function(x):
         return jax.lax.platform_dependent(x, cpu=jnp.negative, default=jnp.square)
 
-    assert run(graph_of(function, "2", ["tpu", "cpu", "cuda"]), WEIGHTS[0, :2]).tolist() == (
-        (-WEIGHTS[0, :2]).tolist()
-    )
+    graph, x = graph_of(function, "3", ["tpu", "cpu", "cuda"]), WEIGHTS[0]
+    assert_same(run(graph, x, "cpu"), -x)
 
 
 def test_platform_check_can_be_disabled():

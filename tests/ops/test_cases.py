@@ -66,8 +66,10 @@ def test_gradients(case, record):
         )
         return {name: gradient.conj() for name, gradient in found.items()}
 
-    target = Target(jax.default_backend(), "highest")
-    with jax.enable_x64(True), targeting(target), np.errstate(all="ignore"):
+    is_cpu_only = any(node.kernel and node.kernel.rule.cpu_only for node in block.nodes)
+    target = Target("cpu" if is_cpu_only else jax.default_backend(), "highest")
+    device = jax.default_device(jax.devices(target.platform)[0])
+    with jax.enable_x64(True), targeting(target), device, np.errstate(all="ignore"):
         found = gradients({name: built.feeds[name] for name in record["gradients"]})
     for name, want in record["gradients"].items():
         assert_same(found[name], records.decode(want), f"gradient of {name}")

@@ -19,7 +19,7 @@ from tf2jax.ops.rounding import over, round_half_away, times
 )
 def test_compiling_changes_no_bit(formula):
     x, y = normal(1000), normal(1000, seed=1)
-    with jax.default_device(jax.devices("cpu")[0]):
+    with jax.enable_x64(True):
         np.testing.assert_array_equal(jax.jit(formula)(x, y), formula(x, y))
 
 

@@ -18,6 +18,7 @@ from tf2jax.errors import Error
 from tf2jax.ops.checks import NeedsValues, collecting_checks, require
 from tf2jax.ops.resources import Composite, Variable
 from tf2jax_kernels.arrays import is_traced
+from tf2jax_kernels.options import unroll_factor
 
 type Blocks = Sequence[Callable[..., Sequence[Any]]]
 
@@ -152,6 +153,7 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
     captured = operands[count:]
     effects = _Effects(node, operands)
     trips = trip_count(node, operands)
+    unroll = unroll_factor(len(node.blocks[1].nodes))
 
     def test(carried: Sequence[Any], state: Sequence[Any]) -> list[Any]:
         if trips is not None:
@@ -178,7 +180,7 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
                 final = jax.lax.while_loop(lambda values: values[-1], iterate, start)
             else:
                 final, _ = jax.lax.scan(
-                    lambda values, _: (iterate(values), None), start, length=trips
+                    lambda values, _: (iterate(values), None), start, length=trips, unroll=unroll
                 )
         except _LayoutChanged as change:
             templates = change.layout

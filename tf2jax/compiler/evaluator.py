@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.compiler.control import CONTROL
+from tf2jax.compiler.profiling import label_host_node
 from tf2jax.compiler.program import Block, Node, Value, closed_blocks, operands
 from tf2jax.errors import Error
 from tf2jax.ops.checks import NeedsValues
 from tf2jax.ops.rules import Runs
 from tf2jax.ops.signature import Role
+from tf2jax_kernels.target import Target, targeting
 
 type Function = Callable[..., Sequence[Any]]
 
@@ -75,7 +77,7 @@ def staged_routine(block: Block, concrete: Collection[Value] = ()) -> Routine:
             blocks = [staged_routine(inner, concrete) for inner in closed_blocks(node)]
             function: Function = functools.partial(CONTROL[node.op].stage, node, blocks)
         elif any(value in concrete for value in node.outputs):
-            function = functools.partial(_call_kernel, node)
+            function = functools.partial(call_kernel, node)
         else:
             function = functools.partial(_call_without_literals, node)
         return Step(functools.partial(_stage, node, function), operands(node), node.outputs)
@@ -99,14 +101,14 @@ def host_step(node: Node, prepare: Callable[[Block], Function]) -> Step:
         function = functools.partial(_call_on_cpu, node)
     else:
         function = functools.partial(_call_on_numpy, node)
-    return Step(function, operands(node), node.outputs)
+    return Step(label_host_node(function, node.name, node.op), operands(node), node.outputs)
 
 
 def to_host(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, jax.Array) else value
 
 
-def _call_kernel(node: Node, *inputs: Any) -> list[Any]:
+def call_kernel(node: Node, *inputs: Any) -> list[Any]:
     try:
         if node.kernel is None:
             raise node.error or AssertionError(node)
@@ -116,22 +118,22 @@ def _call_kernel(node: Node, *inputs: Any) -> list[Any]:
 
 
 def _call_on_numpy(node: Node, *inputs: Any) -> list[Any]:
-    return _call_kernel(node, *[x if type(x) is np.ndarray else to_host(x) for x in inputs])
+    return call_kernel(node, *[x if type(x) is np.ndarray else to_host(x) for x in inputs])
 
 
 def _call_on_cpu(node: Node, *inputs: Any) -> list[Any]:
-    with jax.default_device(jax.devices("cpu")[0]):
+    with jax.default_device(jax.devices("cpu")[0]), targeting(Target("cpu")):
         return [to_host(output) for output in _call_on_numpy(node, *inputs)]
 
 
 def _call_without_literals(node: Node, *inputs: Any) -> list[Any]:
-    outputs = _call_kernel(node, *inputs)
+    outputs = call_kernel(node, *inputs)
     if node.kernel and any(type(y) is np.ndarray and y.nbytes > LITERAL_BYTES for y in outputs):
         staged = [
             jnp.asarray(value) if role is Role.TENSOR and type(value) is np.ndarray else value
             for role, value in zip(node.kernel.roles, inputs, strict=True)
         ]
-        return _call_kernel(node, *staged)
+        return call_kernel(node, *staged)
     return outputs
 
 

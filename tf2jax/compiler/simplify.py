@@ -1,7 +1,8 @@
 """One forward walk that folds constants, resolves control flow and applies rewrites."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Simplifier:
         self._rewrites = rewrites or {}
         self._replaced: dict[Value, Value] = {}
         self._uses: Counter[Value] = Counter()
-        self._nodes: list[Node] = []
+        self._open: list[list[Node]] = []  # the visited nodes of each block, outermost first
 
     def simplify(self, block: Block) -> None:
         self._uses.update(block.outputs)
@@ -49,6 +50,19 @@ class Simplifier:
         self._visit(node)
         return self._resolve(node.outputs[0])
 
+    def precedes_block(self, value: Value) -> bool:
+        """Whether a node's output is computed before the nested block that is being visited."""
+        return len(self._open) > 1 and value.node not in self._open[-1]
+
+    @contextlib.contextmanager
+    def before_block(self) -> Iterator[None]:
+        """Sends added nodes to the enclosing block. They may also use any fixed value."""
+        inner = self._open.pop()
+        try:
+            yield
+        finally:
+            self._open.append(inner)
+
     def _resolve(self, value: Value) -> Value:
         while value in self._replaced:
             value = self._replaced[value]
@@ -60,10 +74,10 @@ class Simplifier:
             self._uses[after] += self._uses[before] - 1
 
     def _visit_block(self, block: Block) -> None:
-        outer, self._nodes = self._nodes, []
+        self._open.append([])
         for node in block.nodes:
             self._visit(node)
-        block.nodes, self._nodes = self._nodes, outer
+        block.nodes = self._open.pop()
         block.outputs = list(map(self._resolve, block.outputs))
 
     def _visit(self, node: Node) -> None:
@@ -80,7 +94,7 @@ class Simplifier:
             for rewrite in self._rewrites.get(node.op, ()):
                 if (values := rewrite(self, node)) is not None:
                     return self._replace(node.outputs, values)
-        return self._nodes.append(node)
+        return self._open[-1].append(node)
 
     def _visit_conditional(self, node: Node) -> None:
         if isinstance(selector := node.inputs[0].constant, np.ndarray):
@@ -94,7 +108,7 @@ class Simplifier:
             results = {block.outputs[index] for block in node.blocks}
             if len(results) == 1:
                 self._replace([output], list(results))
-        return self._nodes.append(node)
+        return self._open[-1].append(node)
 
     def _drop_invariants(self, loop: Node) -> None:
         """Lets the blocks use what the loop never changes directly, so constants stay visible."""

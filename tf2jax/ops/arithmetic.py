@@ -75,6 +75,9 @@ def divide(x: Tensor, y: Known[Tensor]) -> Tensor:
     """The true quotient of floats, and the quotient of integers rounded towards zero."""
     xp = namespace(x, y)
     if x.dtype.kind not in "iu":
+        if xp is jnp and x.dtype == np.float32 and current_target().platform == "gpu":
+            # XLA's float32 division is approximate there, so that floor(41 / 41) could be 0.
+            return (jnp.asarray(x, np.float64) / y).astype(np.float32)
         return x / (_opaque(y, x) if on_xla_cpu(x, y) else y)
     _check_divisor(x, y)
     return (x - np.fmod(x, y)) // y if xp is np else jax.lax.div(*jnp.broadcast_arrays(x, y))

@@ -17,6 +17,7 @@ from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.support import Update, updated
 from tf2jax_kernels.arrays import namespace
+from tf2jax_kernels.target import current_target
 
 _LOGICAL: dict[Update, Update] = {"add": "max", "multiply": "min"}
 
@@ -75,6 +76,11 @@ def _multiplying_scatter_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tenso
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _selecting_scatter(how: Update, target: Tensor, rows: Tensor, updates: Tensor) -> Tensor:
+    if how == "set" and len(rows) > 1 and current_target().platform != "cpu":
+        # Accelerators write repeats in any order, so all but the last are sent out of range.
+        order = jnp.arange(len(rows), dtype=np.int32)
+        last = _scatter("max", jnp.zeros(len(target), np.int32), rows, order)
+        rows = jnp.where(take(last, rows) == order, rows.astype(np.int64), len(target))
     return _scatter(how, target, rows, updates)
 
 

@@ -7,7 +7,8 @@ from tf2jax.dtypes import DType
 
 SQUARE = normal(2, 3, 3, dtype=np.float64)
 COMPLEX = normal(3, 3, dtype=np.complex128)
-POSITIVE_DEFINITE = SQUARE @ SQUARE.mT + np.eye(3)
+# Rounded, since the last bits of a product depend on the processor.
+POSITIVE_DEFINITE = (SQUARE @ SQUARE.mT + np.eye(3)).round(3)
 # Only the lower triangle counts.
 LOWER = POSITIVE_DEFINITE + np.triu(SQUARE, 1)
 SINGULAR = f64([[1, 2, 0], [2, 4, 0], [0, 1, 1]])
@@ -42,7 +43,7 @@ def squared(name, op, output):
 
 CASES = [
     *(Case(op, "lower_triangle", [LOWER]) for op in ["Cholesky", "BatchCholesky"]),
-    Case("Cholesky", "complex", [COMPLEX @ COMPLEX.T.conj()]),
+    Case("Cholesky", "complex", [(COMPLEX @ COMPLEX.T.conj()).round(3)]),
     Case("Cholesky", "not_square", [normal(2, 3)]),
     *(Case(op, "batch", [LOWER, SQUARE]) for op in ["CholeskyGrad", "BatchCholeskyGrad"]),
     Case("Lu", "pivots", [SQUARE], {"output_idx_type": DType.int64}),

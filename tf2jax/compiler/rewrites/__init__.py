@@ -1,6 +1,6 @@
 """Algebraic rewrites, indexed by the op at the root of their pattern."""
 
-from tf2jax.compiler.rewrites import affine, convolutions, slices
+from tf2jax.compiler.rewrites import affine, convolutions, loops, slices
 from tf2jax.compiler.simplify import Rewrite
 
 REWRITES: dict[str, list[Rewrite]] = {
@@ -10,6 +10,7 @@ REWRITES: dict[str, list[Rewrite]] = {
     "Conv2D": [convolutions.absorb_padding],
     "DepthwiseConv2dNative": [convolutions.absorb_padding],
     "BatchToSpaceND": [convolutions.restore_dilation],
+    "MatMul": [loops.hoist_input_product],
     "Mul": [affine.fold_scale],
     "RealDiv": [affine.fold_divisor],
     "Add": [affine.merge_shifts],

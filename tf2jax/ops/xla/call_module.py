@@ -20,6 +20,7 @@ from jax.interpreters import ad, mlir
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, NotFoundError, UnimplementedError
+from tf2jax.ops.checks import NeedsValues
 from tf2jax.ops.registry import jax_rule
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import Tensor
@@ -54,6 +55,7 @@ class _Program:
 
     bytecode: bytes
     results: tuple[Any, ...]
+    calls_lapack: bool
 
     def __repr__(self) -> str:
         return f"<{len(self.bytecode)} bytes of StableHLO>"
@@ -85,12 +87,15 @@ def call_module(
         tuple(Tout),
         "shape_assertions" not in disabled_checks,
     )
+    is_cpu_code = program.calls_lapack and "CPU" in platforms[index : index + 1]
+    if is_cpu_code and current_target().platform != "cpu":
+        raise NeedsValues  # The node then runs on the host.
     call = functools.partial(_call_p.bind, program=program)
     return jax.custom_batching.sequential_vmap(lambda *values: call(*values))(*args)
 
 
 def _choose_platform(platforms: Sequence[str], allows_any: bool) -> int:
-    """Code exported for the CPU is portable unless it calls LAPACK, which XLA then reports."""
+    """Code exported for the CPU is portable, unless it calls LAPACK."""
     current = current_target().platform
     for name in (*_PLATFORMS[current], "CPU"):
         if name in platforms:
@@ -114,7 +119,7 @@ def _specialize(
     with mlir.make_ir_context(), ir.Location.unknown():
         try:
             module = _deserialize(serialized)
-            _refuse_unknown_code(module)
+            calls_lapack = _check_custom_calls(module)
             _add_entry_point(module, platform_index, [_tensor_type(*arg) for arg in arguments])
             module.operation.verify()
             bytecode = jax.extend.mlir.refine_polymorphic_shapes(
@@ -135,7 +140,7 @@ def _specialize(
             jax.core.ShapedArray(tuple(result.shape), dtype.numpy)
             for result, dtype in zip(types, dtypes, strict=True)
         )
-    return _Program(bytecode, results)
+    return _Program(bytecode, results, calls_lapack)
 
 
 def _deserialize(serialized: bytes) -> Any:
@@ -155,7 +160,8 @@ def _tensor_type(shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
     return ir.RankedTensorType.get(list(shape), mlir.dtype_to_ir_type(dtype))
 
 
-def _refuse_unknown_code(module: Any) -> None:
+def _check_custom_calls(module: Any) -> bool:
+    """Refuses unknown code, and tells whether the module calls LAPACK."""
     targets, names = set(), set()
 
     def visit(operation: Any) -> Any:
@@ -171,10 +177,11 @@ def _refuse_unknown_code(module: Any) -> None:
         raise UnimplementedError(
             f"the module calls {', '.join(sorted(refused))}; only known numeric routines may run"
         )
-    if any(re.fullmatch(_LAPACK, name) for name in targets):
+    if calls_lapack := any(re.fullmatch(_LAPACK, name) for name in targets):
         # JAX loads LAPACK when it first lowers a routine of its own that needs it.
         matrix = jax.ShapeDtypeStruct((1, 1), np.float32)
         jax.jit(jnp.linalg.cholesky).trace(matrix).lower(lowering_platforms=("cpu",))
+    return calls_lapack
 
 
 def _add_entry_point(module: Any, platform_index: int | None, types: Sequence[Any]) -> None:
