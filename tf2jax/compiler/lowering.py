@@ -14,7 +14,7 @@ from tf2jax.compiler.scope import Scope, Site
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tf2jax.formats.attr_values import FunctionRef
-from tf2jax.graph.function import Function, FunctionLibrary
+from tf2jax.graph.function import Function, FunctionBody, FunctionLibrary
 from tf2jax.graph.graph import Operation
 from tf2jax.ops.registry import find_rule
 from tf2jax.ops.resources import ResourceStore
@@ -79,6 +79,11 @@ class Lowering:
 
     def call(self, site: Site, reference: FunctionRef, inputs: Sequence[Value]) -> list[Value]:
         body = self._function(reference).instantiate(reference.attrs)
+        return self.inline(site, reference, body, inputs)
+
+    def inline(
+        self, site: Site, reference: FunctionRef, body: FunctionBody, inputs: Sequence[Value]
+    ) -> list[Value]:
         if reference.name in self._calls:
             raise UnimplementedError(f"function {reference.name!r} calls itself")
         if len(inputs) != len(body.inputs):

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
+from tf2jax.compiler.gradients import replay  # noqa: F401  (it adds SymbolicGradient)
 from tf2jax.compiler.lowering import STRUCTURAL, Lowering
+from tf2jax.compiler.passes import Setting, apply_passes
 from tf2jax.compiler.program import Block, Value
 from tf2jax.compiler.pruning import prune
 from tf2jax.compiler.rewrites import REWRITES
@@ -16,8 +18,9 @@ from tf2jax.compiler.simplify import Simplifier
 from tf2jax.compiler.support import check_runnable
 from tf2jax.compiler.weights import mark_weights, split_weights
 from tf2jax.dtypes import DType
-from tf2jax.graph.function import FunctionLibrary
-from tf2jax.graph.graph import Operation, Output
+from tf2jax.formats.attr_values import FunctionRef
+from tf2jax.graph.function import FunctionBody, FunctionLibrary
+from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.registry import all_rules
 from tf2jax.ops.resources import ResourceStore
 from tf2jax.ops.rules import Effect
@@ -49,6 +52,38 @@ def lower_graph(
     given = dict(zip(feeds, block.params, strict=True))
     lowering = Lowering(block, library, resources)
     block.outputs = Scope(lowering, given, done=done).lower(fetches, targets)
+    return block
+
+
+def lower_run(
+    graph: Graph,
+    feeds: Mapping[Output, DType],
+    fetches: Sequence[Output],
+    targets: Sequence[Operation],
+    resources: ResourceStore,
+    done: Collection[Operation],
+    setting: Setting,
+) -> Block:
+    """`lower_graph`, after the passes that users have registered."""
+    run = apply_passes(FunctionBody(graph, list(feeds), list(fetches), list(targets)), setting)
+    feeds = dict(zip(run.inputs, feeds.values(), strict=True))
+    done = [twin for operation in done if (twin := run.graph.find_operation(operation.name))]
+    return lower_graph(run.graph.library, feeds, run.outputs, run.control_outputs, resources, done)
+
+
+def lower_function(
+    site: Site,
+    reference: FunctionRef,
+    body: FunctionBody,
+    input_dtypes: Sequence[DType],
+    resources: ResourceStore,
+    setting: Setting,
+) -> Block:
+    """The computation of a function's body, after the passes that users have registered."""
+    body = apply_passes(body, setting, reference.name)
+    block = Block([Value(dtype) for dtype in input_dtypes])
+    lowering = Lowering(block, body.graph.library, resources)
+    block.outputs = lowering.inline(site, reference, body, block.params)
     return block
 
 

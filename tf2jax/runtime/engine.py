@@ -1,17 +1,19 @@
 """Where and how programs run: a device, a precision, and the weights held on that device."""
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
+from tf2jax.compiler.passes import Setting
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.resources import ResourceStore, Variable
 from tf2jax.runtime.devices import Device
 from tf2jax_kernels.target import PRECISIONS, Target
+from tf2jax_protos.config_pb2 import ConfigProto
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,16 @@ class Weight:
 
 
 class Engine:
-    def __init__(self, device: Device, precision: str, resources: ResourceStore) -> None:
+    """`devices` and `config` are those of its session or context, for passes to see."""
+
+    def __init__(
+        self,
+        device: Device,
+        precision: str,
+        resources: ResourceStore,
+        devices: Sequence[Device] = (),
+        config: ConfigProto | None = None,
+    ) -> None:
         if precision not in PRECISIONS:
             raise InvalidArgumentError(
                 f"there is no precision {precision!r}; the choices are {', '.join(PRECISIONS)}"
@@ -30,6 +41,8 @@ class Engine:
         self.sharding = jax.sharding.make_single_device_sharding(device.jax_device)
         self.target = Target(device.type.lower(), precision)
         self.resources = resources
+        names = [each.name for each in devices or [device]]
+        self.setting = Setting(device.name, names, config or ConfigProto())
         self.is_closed = False
         self._weights: weakref.WeakValueDictionary[Hashable, Weight]
         self._weights = weakref.WeakValueDictionary()

@@ -1,6 +1,7 @@
 """One region, compiled for one set of shapes."""
 
 import operator
+import time
 import typing
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
@@ -8,8 +9,10 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from tf2jax.compiler.profiling import label_region, note_region
 from tf2jax.errors import Code, Error, InternalError, UnimplementedError
 from tf2jax.runtime.engine import Engine, Weight
+from tf2jax.runtime.statistics import totals
 from tf2jax_kernels.ahead import Recipe, with_weights
 from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.options import compiler_options
@@ -32,6 +35,7 @@ class Executable:
         self._recipes: list[Recipe] = []
         self._prepared: tuple[list[Any], list[Weight], list[jax.Array]] = [], [], []
         self._compiled: Callable[..., list[Any]] = _compute_nothing
+        started = time.perf_counter()
         try:
             with targeting(engine.target), np.errstate(all="ignore"):
                 traced, self._recipes = self._trace(function, arguments, weights)
@@ -39,10 +43,14 @@ class Executable:
                     traced, _ = self._trace(function, arguments, weights)
                 if self._computed:
                     self._compiled = traced.lower().compile(compiler_options(engine.target))
+                    note_region(self._compiled)
         except NotImplementedError as error:
             raise UnimplementedError(str(error)) from error
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
+        seconds = time.perf_counter() - started
+        totals.compiles += bool(self._computed)
+        totals.compile_seconds += seconds
 
     def __call__(self, *arguments: Any) -> Any:
         try:
@@ -103,7 +111,7 @@ class Executable:
             jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
             for array in (*arguments, *self._follow_recipes(arguments))
         ]
-        return jax.jit(region, out_shardings=sharding).trace(*layouts), wanted
+        return jax.jit(label_region(region), out_shardings=sharding).trace(*layouts), wanted
 
     def _follow_recipes(self, arguments: Sequence[Any]) -> list[jax.Array]:
         sources = [arguments[recipe.source] for recipe in self._recipes]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -20,10 +21,13 @@ from tf2jax.ops.rules import Runs
 from tf2jax.runtime.disk_cache import DiskCache
 from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.executable import Executable
+from tf2jax.runtime.statistics import totals
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
 
+_logger = logging.getLogger("tf2jax")
+
 MAX_EXECUTABLES = 64
-_MAX_LITERAL_SIZE = 16
+MAX_LITERAL_SIZE = 16
 
 type _Runner = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
 
@@ -55,7 +59,9 @@ class Region:
         self._is_plain = not any(self._is_static) and all(p.dtype.is_numeric for p in keyed)
         self._positions = {value: position for position, value in enumerate(self.inputs)}
         nodes = list(walk(spec.block.nodes))
-        self._needs_jax = any(n.kernel and n.kernel.rule.runs is Runs.JAX for n in nodes)
+        self._needs_jax = any(
+            n.kernel.rule.runs is Runs.JAX if n.kernel else n.op == "Gradient" for n in nodes
+        )
         # How long a loop takes on NumPy is anyone's guess.
         is_lazy = (is_lazy or spec.follows_data) and all(node.op != "While" for node in nodes)
         self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES)
@@ -74,8 +80,11 @@ class Region:
                 key, arrays = self._flatten(inputs)
         except (_NotArrays, AttributeError):  # A dead tensor has no shape.
             return self._interpret(inputs)
-        runner = self._runners.get(key) or self._runner_for(key, inputs, arrays)
-        if runner is not None:
+        if runner := self._runners.get(key):
+            totals.executable_cache_hits += 1
+            return runner(inputs, arrays)
+        totals.executable_cache_misses += 1
+        if runner := self._runner_for(key, inputs, arrays):
             return runner(inputs, arrays)
         started = time.perf_counter()
         outputs = self._interpret(inputs)
@@ -138,6 +147,7 @@ class Region:
         static = {at for at, is_static in enumerate(self._is_static) if is_static}
 
         def trace(*tracers: Any) -> Any:
+            _logger.info("compiling a region of %d nodes", len(self._spec.block.nodes))
             routine = staged_routine(self._spec.block, self._spec.concrete)
             remaining = iter(tracers)
             stand_ins = _StandIns(lambda value: jax.tree.map(lambda _: next(remaining), value))
@@ -232,4 +242,4 @@ def _commit(inputs: Sequence[Any], updates: dict[int, Any]) -> None:
 
 def _is_large(value: Value) -> bool:
     array = value.constant
-    return type(array) is np.ndarray and array.size > _MAX_LITERAL_SIZE and array.dtype != object
+    return type(array) is np.ndarray and array.size > MAX_LITERAL_SIZE and array.dtype != object

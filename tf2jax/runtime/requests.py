@@ -1,13 +1,14 @@
 """One choice of feeds, fetches and targets in a graph, as a function of the fed values."""
 
 import threading
+import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax.compiler.pipeline import lower_graph
+from tf2jax.compiler.pipeline import lower_run
 from tf2jax.compiler.program import Block
 from tf2jax.compiler.schedule import ancestors
 from tf2jax.dtypes import DType, as_dtype
@@ -17,6 +18,7 @@ from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.executable import from_xla
 from tf2jax.runtime.plan import Plan
+from tf2jax.runtime.statistics import totals
 
 
 class Request:
@@ -44,10 +46,15 @@ class Request:
         # The output of an unknown op takes the dtype of what it is fed.
         key = self._graph.version, self._is_typed or tuple([value.dtype for value in values])
         plan = self._plans.get(key) or self._plan(key, values)
+        started = time.perf_counter()
         try:
             return [np.array(y) if hasattr(y, "__array__") else y for y in plan(*values)]
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
+        finally:
+            seconds = time.perf_counter() - started
+            totals.runs += 1
+            totals.run_seconds += seconds
 
     def convert(self, values: Iterable[Any]) -> list[Any]:
         return list(map(feed_value, self._feeds, values))
@@ -58,9 +65,10 @@ class Request:
             for tensor, value in zip(self._feeds, values, strict=True)
         }
         fetches, targets, resources = self._fetches, self._targets, self._engine.resources
+        setting = self._engine.setting
 
         def lower() -> Block:
-            return lower_graph(self._graph.library, feeds, fetches, targets, resources, self._done)
+            return lower_run(self._graph, feeds, fetches, targets, resources, self._done, setting)
 
         with self._lock:
             if key not in self._plans:

@@ -43,7 +43,8 @@ class Session:
         self.graph = graph
         self._devices = local_devices(dict(config.device_count))
         self._soft_placement = soft_placement or config.allow_soft_placement
-        self._engine = Engine(choose_device(self._devices, device), precision, ResourceStore())
+        chosen = choose_device(self._devices, device)
+        self._engine = Engine(chosen, precision, ResourceStore(), self._devices, config)
         check = functools.partial(_check_devices, self._devices, self._soft_placement)
         self._new_request = functools.partial(Request, graph, self._engine, check)
         self._requests: dict[Hashable, Request] = {}
@@ -61,6 +62,18 @@ class Session:
     @property
     def device(self) -> Device:
         return self._engine.device
+
+    @property
+    def precision(self) -> str:
+        return self._engine.target.precision
+
+    @property
+    def resources(self) -> ResourceStore:
+        return self._engine.resources
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine
 
     def list_devices(self) -> list[Device]:
         return list(self._devices)

@@ -9,12 +9,13 @@ import jax
 import numpy as np
 
 from tf2jax.compiler.evaluator import Function, host_routine, host_step
-from tf2jax.compiler.pipeline import lower_call
-from tf2jax.compiler.program import Block
+from tf2jax.compiler.pipeline import lower_call, lower_function
+from tf2jax.compiler.program import Block, walk
 from tf2jax.compiler.scope import Site
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.graph.function import FunctionLibrary
+from tf2jax.formats.attr_values import FunctionRef
+from tf2jax.graph.function import FunctionBody, FunctionLibrary
 from tf2jax.graph.op_def import OpDef
 from tf2jax.ops.rules import Effect, Runs
 from tf2jax.runtime.engine import Engine
@@ -22,6 +23,9 @@ from tf2jax.runtime.plan import Plan
 
 SMALL = 1 << 12
 """On the CPU, NumPy finishes an op on this many elements before XLA has dispatched it."""
+
+_CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
+_PLAIN_ATTRS = frozenset({bool, int, str, bytes, DType, type(None)})
 
 
 class Call:
@@ -44,17 +48,31 @@ class Call:
         except InvalidArgumentError as error:
             raise error.within(f"op {name}") from None
         self.site = Site(name, name, definition, complete, definition.output_dtypes(complete))
-        self.is_function = name in library
         self.engine = engine
-        self._lower = functools.partial(
-            lower_call, library, self.site, definition.input_dtypes(complete), engine.resources
-        )
+        dtypes, resources = definition.input_dtypes(complete), engine.resources
+        reference = complete["f"] if name in _CALL_OPS else FunctionRef(name, complete)
+        function = library.find(reference.name)
+        self.is_function = function is not None
+        kinds = [attr.kind for attr in definition.attrs.values()]
+        self.names_functions = self.is_function or "func" in kinds or "list(func)" in kinds
+        self.body: FunctionBody | None = None
+        self._lower = functools.partial(lower_call, library, self.site, dtypes, resources)
+        if function is not None:
+            self.body = function.instantiate(reference.attrs)
+            _check_signature(reference.name, self.body, dtypes, self.site.output_dtypes)
+            self._lower = functools.partial(
+                lower_function, self.site, reference, self.body, dtypes, resources, engine.setting
+            )
+        # Lowered now, since the library may have changed by the time an asynchronous call runs.
+        block = self._lower()
+        self.op_names = "".join(f"{node.op}, " for node in walk(block.nodes))
+        is_eligible = function is None and engine.target.platform == "cpu"
+        self._on_numpy = _numpy_form(block) if is_eligible else None
+        self._unused_blocks = [] if self._on_numpy else [block]
         self._plan: Plan | None = None
         self._lock = threading.Lock()
-        is_eligible = not self.is_function and engine.target.platform == "cpu"
-        self._on_numpy = _numpy_form(self._lower()) if is_eligible else None
 
-    def __call__(self, *values: Any) -> Sequence[Any]:
+    def run(self, *values: Any) -> Sequence[Any]:
         if self._on_numpy is not None:
             size = 0
             for value in values:
@@ -65,32 +83,58 @@ class Call:
 
     def _make_plan(self) -> Plan:
         with self._lock:
-            self._plan = self._plan or Plan(self._lower, self.engine)
+            if self._plan is None:
+                blocks, lower = self._unused_blocks, self._lower
+                self._plan = Plan(lambda: blocks.pop() if blocks else lower(), self.engine)
             return self._plan
 
 
+def _check_signature(
+    name: str, body: FunctionBody, inputs: Sequence[DType], outputs: Sequence[DType]
+) -> None:
+    for verb, tensors, given in ("takes", body.inputs, inputs), ("returns", body.outputs, outputs):
+        own = [tensor.dtype for tensor in tensors]
+        if own != list(given) and None not in own:
+            raise InvalidArgumentError(f"function {name!r} {verb} {own}, not {list(given)}")
+
+
 def _numpy_form(block: Block) -> Function | None:
+    """The block as a direct call of its one rule, if that is all there is to it."""
     if len(block.nodes) != 1:
         return None
     [node] = block.nodes
     if node.kernel is None or node.kernel.rule.runs is Runs.JAX or node.effect is not Effect.NONE:
+        return None
+    if (node.inputs, node.outputs) != (block.params, block.outputs):
         return None
     if any(
         value.dtype in (DType.resource, DType.variant) for value in (*node.inputs, *node.outputs)
     ):
         return None
     function: Function = np.errstate(all="ignore")(host_step(node, host_routine).function)
-    return function
+
+    def call(*values: Any) -> Sequence[Any]:
+        with jax.enable_x64(True):  # A rule may turn to JAX for some of its cases.
+            return function(*values)
+
+    return call
 
 
 def freeze(value: Any) -> Hashable:
-    """Attrs as part of a cache key."""
-    if isinstance(value, Mapping):
-        return tuple([(name, freeze(item)) for name, item in value.items()])
-    if isinstance(value, list | tuple):
+    """Attrs as part of a cache key. Values that only compare equal, like 0.0 and -0.0, differ."""
+    kind = type(value)
+    if kind in _PLAIN_ATTRS:
+        return kind, value
+    if kind is list or kind is tuple:
         return tuple(map(freeze, value))
-    if isinstance(value, np.ndarray | jax.Array):
+    if kind is dict or isinstance(value, Mapping):
+        return tuple([(name, freeze(item)) for name, item in value.items()])
+    if kind is float:
+        return value.hex()
+    if kind is FunctionRef:
+        return kind, value.name, freeze(value.attrs)
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.asarray(value)
         content = tuple(array.flat) if array.dtype == object else array.tobytes()
         return array.dtype, array.shape, content
-    return value if isinstance(value, Hashable) else repr(value)
+    return kind, value if isinstance(value, Hashable) else repr(value)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from tf2jax.errors import InvalidArgumentError
+
 
 class Executor:
     """After an asynchronous call fails, every later one fails too until the error is cleared.
@@ -13,6 +15,8 @@ class Executor:
     """
 
     def __init__(self, is_async: bool = False, in_flight_limit: int = 0) -> None:
+        if in_flight_limit < 0:
+            raise InvalidArgumentError("in_flight_limit cannot be negative; 0 means no limit")
         self.is_async = is_async
         self._slots = threading.Semaphore(in_flight_limit) if in_flight_limit else None
         self._worker = ThreadPoolExecutor(1, "tf2jax") if is_async else None
@@ -32,15 +36,16 @@ class Executor:
 
     def wait(self) -> None:
         """Waits for all pending calls, and raises the first failure."""
-        self._drain()
+        self.drain()
         self._raise_if_failed()
 
     def clear_error(self) -> None:
         """Accepts calls again. The outputs of those that failed stay failed."""
-        self._drain()
+        self.drain()
         self._error = None
 
-    def _drain(self) -> None:
+    def drain(self) -> None:
+        """Waits for all pending calls, whether or not they succeed."""
         if self._worker is not None:
             self._worker.submit(lambda: None).result()
 

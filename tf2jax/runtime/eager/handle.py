@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -10,24 +10,29 @@ import numpy as np
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.runtime.devices import LOCAL_TASK, Device
+from tf2jax.runtime.eager.operators import Operators
 from tf2jax.runtime.executable import from_xla
+
+if TYPE_CHECKING:
+    from tf2jax.runtime.eager.context import Context
 
 _HOST = f"{LOCAL_TASK}/device:CPU:0"
 
 
-class TensorHandle:
+class TensorHandle(Operators):
     """Whatever needs the value or its shape waits for it, and raises if computing it failed."""
 
-    __slots__ = ("__weakref__", "_held", "device", "dtype")
+    __slots__ = ("__weakref__", "_held", "context", "device", "dtype")
 
-    def __init__(self, held: Any, dtype: DType, device: Device) -> None:
+    def __init__(self, held: Any, dtype: DType, device: Device, context: "Context") -> None:
         self._held = held  # a NumPy or JAX array, a resource or variant object, or a Future of one
         self.dtype = dtype
         self.device = device  # where the op that made it ran
+        self.context = context
 
     @property
     def value(self) -> Any:
-        """The array or object itself, not a copy."""
+        """The array or object itself, which must be left unchanged; `numpy` gives a copy."""
         if type(self._held) is Future:
             self._held = self._held.result()
         return self._held
@@ -45,11 +50,30 @@ class TensorHandle:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def dim(self, index: int) -> int:
+        if not 0 <= index < self.ndim:
+            raise InvalidArgumentError(f"a tensor of rank {self.ndim} has no dimension {index}")
+        return self.shape[index]
+
     @property
     def backing_device_name(self) -> str:
         """Where the bytes are: host ops and shapes leave theirs in the CPU's memory."""
         is_in_place = self.device.type == "CPU" or isinstance(self.value, jax.Array)
         return self.device.name if is_in_place else _HOST
+
+    def block_until_ready(self) -> "TensorHandle":
+        try:
+            if isinstance(self.value, jax.Array):
+                self.value.block_until_ready()
+        except jax.errors.JaxRuntimeError as error:
+            raise from_xla(error) from error
+        return self
+
+    def copy_to_device(self, device: str | Device) -> "TensorHandle":
+        return self.context.copy_to_device(self, device)
+
+    def __copy__(self) -> "TensorHandle":
+        return TensorHandle(self._held, self.dtype, self.device, self.context)
 
     def numpy(self) -> np.ndarray:
         """A copy in host memory."""
@@ -58,24 +82,36 @@ class TensorHandle:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.dtype in (DType.resource, DType.variant):
             raise InvalidArgumentError(f"a {self.dtype} tensor has no NumPy value")
-        try:
-            view = np.asarray(self.value).view()
-        except jax.errors.JaxRuntimeError as error:
-            raise from_xla(error) from error
+        view = np.asarray(self.block_until_ready().value).view()
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
     def __jax_array__(self) -> Any:
-        if not self.dtype.is_numeric:
-            raise InvalidArgumentError(f"a {self.dtype} tensor cannot be a JAX array")
-        with jax.enable_x64(True):
-            return jax.device_put(self.value, self.device.jax_device)
+        """A copy, since whoever gets it may donate it."""
+        return self._on_device(copy=True)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.__jax_array__().__dlpack__(**options)
+    def to_dlpack(self, *, copy: bool = True) -> Any:
+        """A capsule. Without `copy` it may share this tensor's memory, so it is only to be read."""
+        return self.__dlpack__(copy=copy)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        try:
+            return self._on_device(copy is not False).__dlpack__(**options)
+        except (jax.errors.JaxRuntimeError, TypeError) as error:
+            raise InvalidArgumentError(f"DLPack cannot carry this tensor: {error}") from error
 
     def __dlpack_device__(self) -> Any:
-        return self.__jax_array__().__dlpack_device__()
+        return self._on_device(copy=False).__dlpack_device__()
+
+    def _on_device(self, copy: bool) -> Any:
+        if not self.dtype.is_numeric:
+            raise InvalidArgumentError(
+                f"only numeric tensors leave for JAX or DLPack, not {self.dtype}"
+            )
+        # XLA may adopt a NumPy array's memory, whatever it is told.
+        value = self.numpy() if copy and not isinstance(self.value, jax.Array) else self.value
+        with jax.enable_x64(True):
+            return jax.device_put(value, self.device.jax_device, may_alias=not copy)
 
     def __bool__(self) -> bool:
         return bool(self.__array__())
@@ -85,6 +121,9 @@ class TensorHandle:
 
     def __float__(self) -> float:
         return float(self.__array__())
+
+    def __complex__(self) -> complex:
+        return complex(self.__array__())
 
     def __repr__(self) -> str:
         held, where = self._held, f"{self.device.type}:{self.device.index}"
