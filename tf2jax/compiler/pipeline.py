@@ -114,5 +114,4 @@ def optimize(block: Block, resources: ResourceStore) -> Program:
     mark_weights(block)
     with jax.enable_x64(True), np.errstate(all="ignore"):
         Simplifier(resources, REWRITES).simplify(block)
-    prune(block)
     return Program(block, split_weights(block))

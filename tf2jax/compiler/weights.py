@@ -30,6 +30,7 @@ def split_weights(block: Block) -> Block:
     """Moves the weights and what follows from them to a new block, whose outputs become params."""
     nodes = [node for node in walk(block.nodes) if _is_weight(node)]
     _remove_weights(block)
+    prune(block)
     used = set(free_values(block))
     weights = Block([], nodes, [value for node in nodes for value in node.outputs if value in used])
     prune(weights)

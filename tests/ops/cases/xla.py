@@ -232,5 +232,5 @@ CASES = [
     Case("AssignVariableXlaConcatND", "padded", [variable(-WHOLE), *TILES], CONCAT, want=[WHOLE]),
     xla("XlaCallModule", "polymorphic", [normal(3)], module_attrs(["TPU", "CPU"])),
     xla("XlaCallModule", "wrong_rank", [normal(3, 1)], module_attrs(["TPU", "CPU"])),
-    xla("XlaCallModule", "other_platforms", [normal(3)], module_attrs(["TPU"])),
+    xla("XlaCallModule", "other_platforms", [normal(3)], module_attrs(["TPU", "METAL"])),
 ]
