@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -77,6 +79,10 @@ def test_a_bare_graph_is_restored_by_variable_name(tmp_path):
 
 
 def test_wrong_paths_point_to_right_ones(folder, tmp_path):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(tf2jax.NotFoundError, match=r"has no saved_model\.pb"):
+        tf2jax.load(tmp_path / "empty")
+    shutil.copytree(folder, tmp_path / "other")
     for path in (tmp_path, tmp_path / "mode"):
         with pytest.raises(tf2jax.NotFoundError, match=f"these look like models: {folder}"):
             tf2jax.load(path)

@@ -1,11 +1,15 @@
 """A loaded model."""
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, Self
 
+from tf2jax.api.interop.endpoints import Names, choose_endpoints
+from tf2jax.api.interop.export import Shapes, export
+from tf2jax.api.interop.jax_function import JaxFunction, assign_params
 from tf2jax.api.runner import Call, Runner
 from tf2jax.api.signatures import Signatures
+from tf2jax.api.source import Source
 from tf2jax.api.tensor_specs import TensorSpec, spec_of
 from tf2jax.errors import FailedPreconditionError, InvalidArgumentError
 from tf2jax.formats.files import PathLike
@@ -18,7 +22,8 @@ _MAX_CALLS = 256
 class Model:
     """What `tf2jax.load` returns. Its variables last between calls, and all calls share them."""
 
-    def __init__(self, runner: Runner, meta_graph: MetaGraphDef) -> None:
+    def __init__(self, runner: Runner, meta_graph: MetaGraphDef, source: Source) -> None:
+        self.source = source
         self.graph = runner.graph
         self.session = runner.session
         self.meta_graph = meta_graph
@@ -28,7 +33,7 @@ class Model:
 
     def __repr__(self) -> str:
         signatures = f", signatures {list(self.signatures)}" * bool(self.signatures)
-        return f"<Model of {len(self.graph.operations)} operations{signatures}>"
+        return f"<Model of {len(self.graph.operations)} operations{signatures}, from {self.source}>"
 
     def __enter__(self) -> Self:
         return self
@@ -89,6 +94,49 @@ class Model:
         fed = list(map(runner.find_feed, feeds))
         fetched, run = list(map(runner.find_fetch, fetches)), list(map(runner.find_target, targets))
         return Call(runner, fetched, fed, run, list(map(spec_of, fed)))
+
+    def to_jax(
+        self,
+        signature: str | None = None,
+        *,
+        inputs: Names = None,
+        outputs: Names = None,
+        frozen: bool | Collection[str] = False,
+        constants: bool | Collection[str] = False,
+        widen: bool = False,
+    ) -> tuple[JaxFunction, dict[str, Any]]:
+        """A pure function, called as `outputs, params = apply(params, inputs)`, and its parameters.
+
+        `frozen` variables are built into the function, which is faster, and `constants` become
+        parameters; each is True for all, or a list of names. `widen` accepts 32-bit JAX arrays
+        where the model takes 64-bit ones.
+        """
+        endpoints = choose_endpoints(self._runner, self.signatures, signature, inputs, outputs)
+        apply = JaxFunction(self._runner, self.meta_graph, endpoints, frozen, constants, widen)
+        return apply, apply.initial_params()
+
+    def assign(self, params: Mapping[str, Any]) -> None:
+        """Sets variables from parameters of `to_jax`, for later runs, checkpoints and exports."""
+        assign_params(self.session.engine.resources, params)
+
+    def export(
+        self,
+        path: PathLike,
+        signature: str | None = None,
+        *,
+        inputs: Names = None,
+        outputs: Names = None,
+        shapes: Shapes | None = None,
+        batch_size: int | None = None,
+        platforms: Sequence[str] = ("cpu", "cuda", "tpu"),
+    ) -> dict[str, Any]:
+        """Writes a folder that runs with JAX alone, and returns the description stored in it.
+
+        An unknown first size is symbolic unless `batch_size` fixes it. `shapes` gives any input's
+        sizes as numbers or symbols, such as `{"x": "batch, 224, 224, 3"}`.
+        """
+        endpoints = choose_endpoints(self._runner, self.signatures, signature, inputs, outputs)
+        return export(self._runner, endpoints, path, shapes or {}, batch_size, platforms)
 
     def save_checkpoint(self, prefix: PathLike) -> str:
         """Saves the variables under the keys that the model was loaded from.

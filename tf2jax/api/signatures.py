@@ -87,10 +87,13 @@ class Signature:
                 raise error.within(f"input {name}") from None
             yield from zip([name + suffix for suffix in layout.tensor_names], parts, strict=True)
 
+    def check_input(self, name: str) -> None:
+        if name not in self.feeds:
+            raise self._misuse(f"has no input {name!r}", name)
+
     def _prepare(self, names: Sequence[str]) -> "_FlatCall":
         for name in names:
-            if name not in self.feeds:
-                raise self._misuse(f"has no input {name!r}", name)
+            self.check_input(name)
         given = {self.feeds[name] for name in names}
         absent = [name for name, tensor in self.feeds.items() if tensor not in given]
         defaults = {

@@ -31,7 +31,7 @@ def run_steps(
     excused: type[Error],
 ) -> list[SkippedStep]:
     """Runs as many of the steps as can run. Errors that are not `excused` are raised."""
-    steps = _ungroup(steps)
+    steps = ungroup(steps)
     if not steps:
         return []
     try:
@@ -44,7 +44,7 @@ def run_steps(
     return []
 
 
-def _ungroup(steps: Iterable[Operation]) -> list[Operation]:
+def ungroup(steps: Iterable[Operation]) -> list[Operation]:
     """Replaces each NoOp by the nodes that it waits for."""
     members: dict[Operation, None] = {}
     stack = list(steps)[::-1]

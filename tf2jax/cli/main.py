@@ -7,10 +7,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tf2jax.cli import run
+from tf2jax.cli import bench, check, export, inspect, run
+from tf2jax.cli.terminal import tell
 from tf2jax.errors import Error
 
-_COMMANDS = (run,)
+_COMMANDS = (inspect, run, check, bench, export)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -26,7 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _show_warning(message: Warning | str, *source: object, **details: object) -> None:
-    print(f"tf2jax: warning: {message}", file=sys.stderr)
+    tell("warning", str(message))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,10 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             status: int = args.command(args)
         sys.stdout.flush()
     except Error as error:
-        print(f"tf2jax: error: {error.message}", file=sys.stderr)
+        tell("error", error.message)
         return 1
     except MemoryError:
-        print("tf2jax: error: out of memory; try a smaller batch", file=sys.stderr)
+        tell("error", "out of memory; try a smaller batch")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,103 +1,108 @@
-"""Turns --input, --fetch and --signature into a call of a model."""
+"""Turns --input and the options for made-up inputs into values by name."""
 
 import argparse
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from tf2jax.api.model import Model
-from tf2jax.api.tensor_specs import TensorSpec, list_specs
-from tf2jax.dtypes import DType
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.api.tensor_specs import list_specs
+from tf2jax.api.tools.entry import Entry
+from tf2jax.api.tools.input_files import from_json, read_input
+from tf2jax.api.tools.made_up import make_up_inputs
+from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.formats.array_files import read_arrays
-from tf2jax.formats.choices import list_choices
 from tf2jax.formats.files import read_file
 
-_ARRAY_FILES = (".npy", ".npz")
 
-
-class Request:
-    """Either `signature` is set, or `fetches` are tensor names. `inputs` are in the same terms."""
-
-    def __init__(self, model: Model, args: argparse.Namespace) -> None:
-        self._model = model
-        self.signature = None
-        if args.signature is not None:
-            self.signature = model.signatures[args.signature]
-        elif model.signatures and not args.fetch:
-            self.signature = model.signatures.default
-        if self.signature is None:
-            self.inputs = _read_inputs(args.input, model.inputs, model.input_spec)
-            self.fetches = args.fetch or _computable_outputs(model, list(self.inputs))
-        else:
-            specs = self.signature.inputs
-            self.inputs = _read_inputs(args.input, list(specs.values()), specs.get)
-            self.fetches = list(self.signature.outputs)
-
-    def run(self) -> dict[str, np.ndarray]:
-        if self.signature is not None:
-            return self.signature.run_flat(self.inputs)
-        return dict(zip(self.fetches, self._model.run(self.fetches, self.inputs), strict=True))
-
-
-def _computable_outputs(model: Model, feeds: list[str]) -> list[str]:
-    """A training graph also ends in a loss, for which the user has given no labels."""
-    names = [spec.name for spec in model.outputs]
-    if not names:
-        raise InvalidArgumentError("the graph has no obvious output; name one with --fetch")
-    fed = [name for name in names if not model.missing_inputs([name], feeds)]
-    return fed or names
-
-
-def _read_inputs(
-    options: Sequence[str], declared: Sequence[TensorSpec], find: Callable[[str], TensorSpec | None]
-) -> dict[str, Any]:
+def given_inputs(entry: Entry, args: argparse.Namespace) -> dict[str, Any]:
     inputs = {}
-    for option in options:
-        name, equals, source = option.partition("=")
-        if equals and not os.path.exists(option):
-            values = iter([(name, _read_value(source, name, find(name)))])
-        else:
-            values = _read_unnamed(option, declared)
-        for name, value in values:
+    for option in args.input:
+        for name, value in _read(entry, option, args):
             if name in inputs:
                 raise InvalidArgumentError(f"the input {name!r} is given twice")
             inputs[name] = value
     return inputs
 
 
-def _read_unnamed(source: str, declared: Sequence[TensorSpec]) -> Iterator[tuple[str, Any]]:
-    arrays = read_arrays(source) if source.lower().endswith(".npz") else None
-    # numpy.savez calls an array that it is given no name for `arr_0`.
-    if isinstance(arrays, dict) and list(arrays) != ["arr_0"]:
-        yield from arrays.items()
-    elif len(declared) == 1:
-        yield declared[0].name, _read_value(source, declared[0].name, declared[0])
-    else:
-        raise InvalidArgumentError(
-            f"say which input {source} is for, with --input NAME={source}\n"
-            f"The inputs are: {list_specs(declared)}"
+class CompletedInputs:
+    """The given inputs and made-up ones. As a context, it names the latter in an error."""
+
+    def __init__(self, entry: Entry, args: argparse.Namespace) -> None:
+        given = given_inputs(entry, args)
+        self.values = make_up_inputs(
+            entry.model,
+            given,
+            signature=args.signature,
+            fetches=args.fetch,
+            shapes=dict(args.shape),
+            batch=args.batch,
+            seed=args.seed,
         )
+        self.made_up = {x: list(value.shape) for x, value in self.values.items() if x not in given}
+        self._seed = args.seed
+
+    @property
+    def notes(self) -> list[str]:
+        shapes = [f"{name} {shape}" for name, shape in self.made_up.items()]
+        listed = ", ".join(shapes[:8]) + f" and {len(shapes) - 8} more" * (len(shapes) > 8)
+        return [f"made up with seed {self._seed}: {listed}"] if shapes else []
+
+    def __enter__(self) -> Mapping[str, Any]:
+        return self.values
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InvalidArgumentError) and self.made_up:
+            remedy = "give sizes with --shape NAME=1,2,3 or values with --input"
+            raise type(error)(f"{error.message}\nInputs were {self.notes[0]}; {remedy}") from None
 
 
-def _read_value(source: str, name: str, spec: TensorSpec | None) -> Any:
-    if spec is None:
-        return None  # The signature will list the names that it does have.
-    source = os.path.expanduser(source)  # Shells leave a ~ after NAME= alone.
-    if not os.path.exists(source):
-        try:
-            return json.loads(source.lower() if source in ("True", "False") else source)
-        except ValueError:
-            pass  # Then it is a wrong path, as reading it will say.
-    if spec.dtype is DType.string and not source.lower().endswith(_ARRAY_FILES):
-        return np.array(read_file(source), object).reshape([1] * len(spec.shape.dims or ()))
-    arrays = read_arrays(source)
-    if not isinstance(arrays, dict):
+def _read(entry: Entry, option: str, args: argparse.Namespace) -> Iterator[tuple[str, Any]]:
+    name, equals, source = option.partition("=")
+    is_value = option.startswith(("text:", "{", "[", '"')) or os.path.exists(option)
+    if not equals or is_value:
+        if named := _named_values(entry, option):
+            yield from named.items()
+            return
+        if len(entry.inputs) != 1:
+            raise InvalidArgumentError(
+                f"say which input {option} is for, with --input NAME={option}\n"
+                f"The inputs are: {list_specs(entry.inputs)}"
+            )
+        name, source = entry.inputs[0].name, option
+    spec, tensor = entry.input_spec(name), entry.input_tensor(name)
+    yield name, read_input(source, spec, tensor, args.pixel_range)
+
+
+def _named_values(entry: Entry, path: str) -> dict[str, Any] | None:
+    """The content of a file that holds several inputs by name."""
+    if path.lower().endswith(".npz"):
+        arrays = read_arrays(path)
+        # numpy.savez calls an array that it is given no name for `arr_0`.
+        if not isinstance(arrays, dict) or list(arrays) == ["arr_0"]:
+            return None
+        if len(arrays) == len(entry.inputs) == 1 and not _is_input(entry, *arrays):
+            return None
         return arrays
-    for key in (name, spec.name, name.removesuffix(":0"), *(arrays if len(arrays) == 1 else ())):
-        if key in arrays:
-            return arrays[key]
-    raise InvalidArgumentError(f"{source} has no array {name!r}; it has {list_choices(arrays)}")
+    if not path.lower().endswith(".json"):
+        return None
+    try:
+        values = json.loads(read_file(path))
+    except (RecursionError, ValueError) as error:
+        raise InvalidArgumentError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(values, dict):
+        return None
+    if len(entry.inputs) == 1 and not any(_is_input(entry, name) for name in values):
+        return None
+    return {
+        name: from_json(value, entry.input_spec(name), entry.input_tensor(name))
+        for name, value in values.items()
+    }
+
+
+def _is_input(entry: Entry, name: str) -> bool:
+    try:
+        entry.input_spec(name)
+    except Error:
+        return False
+    return True

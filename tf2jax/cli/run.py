@@ -1,13 +1,12 @@
 """`tf2jax run`: runs a model once, prints a summary of its outputs and saves them."""
 
 import argparse
-import os
 import reprlib
 import textwrap
 from typing import TYPE_CHECKING
 
-from tf2jax.cli.options import add_model_options, add_request_options, load_model
-from tf2jax.errors import InvalidArgumentError, NotFoundError
+from tf2jax.cli.options import add_model_options, add_request_options, check_writable, load_model
+from tf2jax.cli.terminal import printable, progress, show
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,26 +30,24 @@ def add_parser(commands: "Commands") -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tf2jax.cli.request import Request
-    from tf2jax.formats.array_files import write_npz
-
-    if args.output is not None:
-        _check_output(args.output, args.model)
-    outputs = Request(load_model(args), args).run()
-    if args.output is not None:
-        write_npz(args.output, outputs)
+    check_writable(args.output, "--output", "an .npz file", args.model)
+    with progress(args.verbose):
+        outputs = _run(args)
     for name, value in outputs.items():
-        print(summarize(name, value))
+        show(*summarize(printable(name), value).split("\n"))
     return 0
 
 
-def _check_output(path: str, model: str) -> None:
-    """Refuses before the run what would fail, or do harm, after it."""
-    if not os.path.isdir(folder := os.path.dirname(path) or "."):
-        raise NotFoundError(f"cannot write {path}: there is no folder {folder}")
-    is_model = os.path.realpath(path) == os.path.realpath(model)
-    if not path or is_model or os.path.isdir(path) or path.endswith(".npy"):
-        raise InvalidArgumentError(f"--output names an .npz file to write, not {path!r}")
+def _run(args: argparse.Namespace) -> dict[str, "np.ndarray"]:
+    from tf2jax.api.tools.entry import Entry
+    from tf2jax.cli.request import given_inputs
+    from tf2jax.formats.array_files import write_npz
+
+    entry = Entry(load_model(args), args.signature, args.fetch)
+    outputs = entry.run(given_inputs(entry, args))
+    if args.output is not None:
+        write_npz(args.output, outputs)
+    return outputs
 
 
 def summarize(name: str, value: "np.ndarray") -> str:
@@ -65,7 +62,9 @@ def summarize(name: str, value: "np.ndarray") -> str:
     if value.size > _MOST_VALUES_SHOWN and dtype.is_numeric and not dtype.is_complex:
         with np.errstate(all="ignore"):
             wide = value.astype(np.float64)
-            return f"{heading}  min {wide.min():.6g}  mean {wide.mean():.6g}  max {wide.max():.6g}"
+            spread = f"min {wide.min():.6g}  mean {wide.mean():.6g}  max {wide.max():.6g}"
+        is_one_row = value.size == value.shape[-1]  # such as a classifier's scores
+        return f"{heading}  {spread}" + f" at {wide.argmax()}" * is_one_row
     text = np.array2string(
         value,
         precision=4,

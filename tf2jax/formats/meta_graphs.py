@@ -16,6 +16,7 @@ from tf2jax.errors import (
 )
 from tf2jax.formats.checkpoints import checkpoint_prefix, find_checkpoint
 from tf2jax.formats.choices import list_choices
+from tf2jax.formats.model_folders import find_in_folder
 from tf2jax_protos.model_pb2 import AssetFileDef, MetaGraphDef, SavedModel, VariableDef
 
 INIT_SIGNATURE = "__saved_model_init_op"
@@ -42,7 +43,11 @@ def find_model_file(path: str) -> str:
     if prefix and os.path.isfile(f"{prefix}.meta") and not path.endswith(".meta"):
         return f"{prefix}.meta"
     if os.path.isdir(path):
-        raise NotFoundError(f"the folder {path} has no saved_model.pb{_models_in(path)}")
+        found = find_in_folder(path)
+        if len(found) == 1:
+            return find_saved_model(found[0]) or found[0]
+        choices = f"; these look like models: {list_choices(found)}" if found else ""
+        raise NotFoundError(f"the folder {path} has no saved_model.pb{choices}")
     if not os.path.exists(path):
         raise NotFoundError(f"there is no file or folder {path}{_models_in(os.path.dirname(path))}")
     return path

@@ -11,6 +11,6 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise UnimplementedError(
-            f"this op needs {module}, which comes with tf2jax's {extra!r} extra: "
+            f"this needs {module}, which comes with tf2jax's {extra!r} extra: "
             f"run pip install '.[{extra}]' in a checkout of tf2jax"
         ) from error

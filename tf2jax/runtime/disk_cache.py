@@ -12,6 +12,7 @@ from jax.experimental import serialize_executable
 
 from tf2jax.compiler.evaluator import Untraceable
 from tf2jax.compiler.partition import RegionSpec
+from tf2jax.compiler.profiling import is_labelling
 from tf2jax.compiler.program import Node, Value
 from tf2jax.errors import Error
 from tf2jax.runtime.disk_store import DiskStore, configured_store
@@ -37,7 +38,7 @@ class DiskCache:
     ) -> Executable:
         store = configured_store()
         key = store and self._key(inputs, static)
-        if store is None or key is None:
+        if store is None or key is None or is_labelling():
             return build()
         found = self._load(store, key)
         if isinstance(found, Node):

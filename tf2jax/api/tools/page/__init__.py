@@ -1,0 +1,1 @@
+"""One self-contained web page that draws a model's graph."""

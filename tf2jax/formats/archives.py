@@ -1,0 +1,101 @@
+"""Unpacks a .zip or a tar archive of a model, in bounded space and within one folder."""
+
+import lzma
+import os
+import re
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import PureWindowsPath
+from typing import IO, NamedTuple
+
+from tf2jax.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
+from tf2jax.formats.files import make_parent, os_errors
+
+MAX_MEMBERS = 10_000
+MAX_RATIO = 20
+ALWAYS_ALLOWED_BYTES = 1 << 30
+
+_ZIP = b"PK\x03\x04"
+_TAR = re.compile(rb"\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar", re.DOTALL)
+# zipfile raises RuntimeError for an encrypted member or an unknown compression method.
+_DAMAGE = (EOFError, RuntimeError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+_UNPACK_IT = "if you trust it, unpack it yourself and give the folder"
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    is_folder: bool
+    is_file: bool
+    open: Callable[[], IO[bytes] | None]
+
+
+def is_archive(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    head = _head(path)
+    # A GraphDef could spell "ustar" at that place by chance.
+    return head.startswith(_ZIP) or (bool(_TAR.match(head)) and _is_tar(path))
+
+
+def unpack(path: str, folder: str) -> None:
+    """Writes plain files only. Both libraries stop reading a member at its declared size."""
+    room = limit = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * os.path.getsize(path))
+    try:
+        with os_errors(f"cannot unpack {path}"):
+            for count, member in enumerate(_members(path), 1):
+                room -= member.size
+                if room < 0 or count > MAX_MEMBERS:
+                    raise ResourceExhaustedError(
+                        f"{path} expands to more than {limit:,} bytes or {MAX_MEMBERS:,} files; "
+                        + _UNPACK_IT
+                    )
+                _write(member, folder, path)
+    except _DAMAGE as error:
+        raise DataLossError(f"cannot unpack {path}: {error}") from None
+
+
+def _head(path: str) -> bytes:
+    with os_errors(f"cannot read {path}"), open(path, "rb") as file:
+        return file.read(tarfile.BLOCKSIZE)
+
+
+def _is_tar(path: str) -> bool:
+    try:
+        return tarfile.is_tarfile(path)
+    except _DAMAGE:
+        return True  # Unpacking will say what is wrong with it.
+
+
+def _members(path: str) -> Iterator[_Member]:
+    if _head(path).startswith(_ZIP):
+        with zipfile.ZipFile(path) as zipped:
+            for entry in zipped.infolist():
+                is_file = not stat.S_ISLNK(entry.external_attr >> 16)
+                read = partial(zipped.open, entry)
+                yield _Member(entry.filename, entry.file_size, entry.is_dir(), is_file, read)
+    else:
+        with tarfile.open(path) as tar:
+            for info in tar:
+                extract = partial(tar.extractfile, info)
+                yield _Member(info.name, info.size, info.isdir(), info.isfile(), extract)
+
+
+def _write(member: _Member, folder: str, archive: str) -> None:
+    name = PureWindowsPath(member.name)  # It knows both kinds of separator.
+    if name.anchor or ".." in name.parts or "\0" in member.name:
+        raise InvalidArgumentError(f"{member.name!r} in {archive} leads out of the archive")
+    # macOS adds a shadow of each file, which would look like a second model.
+    if member.is_folder or "__MACOSX" in name.parts or name.name.startswith("._"):
+        return
+    if not member.is_file or not name.parts or (source := member.open()) is None:
+        raise InvalidArgumentError(f"{member.name!r} in {archive} is no plain file; {_UNPACK_IT}")
+    target = os.path.join(folder, *name.parts)
+    make_parent(target)
+    with source, open(target, "wb") as file:
+        shutil.copyfileobj(source, file)
