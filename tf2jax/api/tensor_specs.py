@@ -39,13 +39,22 @@ class TensorSpec(NamedTuple):
             if held is None or self.dtype is None or _kind(held) != _kind(self.dtype):
                 raise
             array = as_array(value, self.dtype, cast=True)
-        if array.shape != self.shape.dims and not self.shape.accepts(array.shape):
-            lacks_batch = self.shape.accepts((1, *array.shape))
-            raise InvalidArgumentError(
-                f"expected shape {self.shape}, got {list(array.shape)}"
-                + "; add a batch axis with x[None]" * lacks_batch
-            )
+        if array.shape != self.shape.dims:
+            self._check_shape(array.shape)
         return array
+
+    def check_layout(self, dtype: DType, shape: tuple[int, ...]) -> None:
+        """What `convert` checks, for an array whose values cannot be read."""
+        if self.dtype is not None and _kind(dtype) != _kind(self.dtype):
+            raise InvalidArgumentError(f"expected {self.dtype}, got {dtype}")
+        self._check_shape(shape)
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if not self.shape.accepts(shape):
+            raise InvalidArgumentError(
+                f"expected shape {self.shape}, got {list(shape)}"
+                + "; add a batch axis with x[None]" * self.shape.accepts((1, *shape))
+            )
 
 
 def _kind(dtype: DType) -> tuple[bool, bool, bool]:

@@ -19,7 +19,7 @@ from tf2jax_kernels.arrays import is_traced, namespace
 
 def resolve_shape(wanted: list[int], actual: tuple[int, ...]) -> list[int]:
     """The shape `wanted`, its -1 worked out so that it holds as many elements as `actual`."""
-    if wanted.count(-1) > 1 or min(wanted, default=0) < -1:
+    if wanted.count(-1) > 1 or any(size < -1 for size in wanted):
         raise InvalidArgumentError(f"shape {wanted} may hold one -1 and no other negative size")
     resolved = wanted
     if -1 in wanted:

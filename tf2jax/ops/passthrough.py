@@ -34,13 +34,17 @@ def stop(value: Tensor) -> Tensor:
     return stop_gradient(value)
 
 
+class _NoGradientError(InvalidArgumentError, LookupError):
+    """TensorFlow raises LookupError, which programs may catch."""
+
+
 @rule("PreventGradient")
 def prevent_gradient(value: Tensor, *, message: str) -> Tensor:
     if not is_traced(value):
         return value
 
     def refuse(primals: Any, tangents: Any) -> NoReturn:
-        raise InvalidArgumentError(f"the graph forbids a gradient here: {message}")
+        raise _NoGradientError(f"the graph forbids a gradient here: {message}")
 
     guarded = jax.custom_jvp(copy)
     guarded.defjvp(refuse)

@@ -26,6 +26,8 @@ class Variable:
     Inside a region, rules see a stand-in; its last value is committed if the region succeeds.
     """
 
+    original: "Variable | None" = None  # what this is a snapshot of
+
     def __init__(self, name: str, dtype: DType, shape: Shape, value: Tensor = None) -> None:
         self.name = name
         self.dtype = dtype
@@ -34,6 +36,12 @@ class Variable:
 
     def __repr__(self) -> str:
         return f"<variable {self.name!r} {self.dtype}{self.shape}>"
+
+    def snapshot(self) -> "Variable":
+        """A copy that later assignments leave alone."""
+        copy = Variable(self.name, self.dtype, self.shape, self.value)
+        copy.original = self.original or self
+        return copy
 
     def read(self) -> Tensor:
         if self.value is None:
@@ -82,6 +90,11 @@ class ResourceStore:
         if not isinstance(resource, kind):
             raise InvalidArgumentError(f"{name!r} already names another kind of resource")
         return resource
+
+    def items(self) -> list[tuple[tuple[str, str], object]]:
+        """Each resource with its container and name."""
+        with self._lookup_lock:
+            return list(self._resources.items())
 
     def discard(self, resource: object) -> None:
         with self._lookup_lock:

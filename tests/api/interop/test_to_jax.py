@@ -1,0 +1,142 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tf2jax
+from tests.api.model_files import scaling_meta_graph, write_saved_model
+
+ONES = np.ones((1, 2), np.float32)
+
+
+@pytest.fixture
+def scaling(tmp_path):
+    return tf2jax.load(write_saved_model(tmp_path / "saved", scaling_meta_graph()))
+
+
+def test_a_signature_is_a_function_of_its_parameters(scaling):
+    apply, params = scaling.to_jax(signature="serving_default")
+    assert repr(apply) == "<JaxFunction of 1 parameters: x (float32 [?, 2]) -> y>"
+    outputs, same = apply(params, {"x": ONES})
+    assert outputs["y"].tolist() == [[2, 3]]
+    assert same["scale"] is params["scale"]
+    assert jax.jit(apply)({"scale": jnp.float32([5, 6])}, {"x": ONES})[0]["y"].tolist() == [[5, 6]]
+    gradient = jax.grad(lambda p: apply(p, {"x": [[7, 8]]})[0]["y"].sum())(params)
+    assert gradient["scale"].tolist() == [7, 8]
+
+
+def test_state_is_threaded_and_the_model_is_untouched(scaling):
+    apply, params = scaling.to_jax("double")
+    params, outputs = jax.lax.scan(lambda p, _: apply(p, {})[::-1], params, length=3)
+    assert outputs["scale"][:, 0].tolist() == [4, 8, 16]
+    assert params["scale"].tolist() == [16, 24]
+    assert apply.trainable == []
+    assert scaling.signatures["serving_default"](x=ONES)["y"].tolist() == [[2, 3]]
+
+
+def test_a_64_bit_counter_survives_scan_and_stays_unbatched(g, loaded):
+    handle, initializer = g.variable(np.int64(2**40), "steps")
+    g.Neg(g.input(), name="y", after=[g.AssignAddVariableOp(handle, np.int64(1))])
+    apply, params = loaded(initializer).to_jax(outputs=["y"])
+    inputs = {"x:0": np.ones(3, np.float32)}
+    params, _ = jax.lax.scan(lambda p, x: apply(p, x)[::-1], params, inputs)
+    _, params = jax.jit(jax.vmap(apply, (None, 0), (0, None)))(params, inputs)
+    assert np.asarray(params["steps"]).tolist() == 2**40 + 4
+
+
+def test_random_ops_follow_their_seeds_or_a_key(g, loaded):
+    first, second = (g.RandomUniform([4], dtype=np.float32, seed=7) for _ in range(2))
+    g.Pack(first, second, name="y")
+    model = loaded()
+    apply, params = model.to_jax(outputs=["y"])
+    for _ in range(2):
+        outputs, params = jax.jit(apply)(params, {})
+        np.testing.assert_array_equal(outputs["y"], model.run(["y"])[0])
+
+    def draw(key):
+        outputs, empty = apply({}, {}, rng=key)
+        assert empty == {}
+        return outputs["y"]
+
+    draws = jax.vmap(draw)(jax.random.split(jax.random.key(0), 3))
+    assert len(np.unique(draws)) == draws.size
+    np.testing.assert_array_equal(draw(jax.random.key(1)), draw(jax.random.PRNGKey(1)))
+
+
+@pytest.mark.parametrize(("frozen", "names"), [(False, "ab"), (True, ""), (["a"], "b")])
+def test_frozen_variables_are_built_in(g, loaded, frozen, names):
+    random = np.random.default_rng(0)
+    a, set_a = g.variable(random.normal(size=(3, 3, 64, 64)).astype(np.float32), "a")
+    b, set_b = g.variable(random.normal(size=(5, 64)).astype(np.float32), "b")
+    convolved = g.Conv2D(g.input(), g.read(a), strides=[1, 1, 1, 1], padding="SAME")
+    g.Mul(convolved, g.ResourceGather(b, 2, dtype=np.float32), name="y")
+    model, x = loaded(set_a, set_b), random.normal(size=(1, 32, 32, 64)).astype(np.float32)
+    apply, params = model.to_jax(outputs=["y"], frozen=frozen)
+    assert sorted(params) == list(names)
+    [want] = model.run(["y"], {"x": x})
+    np.testing.assert_allclose(jax.jit(apply)(params, {"x:0": x})[0]["y"], want, atol=2e-3)
+
+
+def test_constants_become_parameters_unless_they_decide_shapes(g, loaded):
+    scaled = g.Mul(g.Mul(g.input(), g.const([2.0, 3.0], name="w")), 10.0)
+    repeats = g.Cast(g.const([2.0], name="repeats"), DstT=tf2jax.int32)
+    g.Tile(scaled, repeats, name="y")
+    model = loaded()
+    assert model.to_jax()[1] == {}
+    for constants in True, ["w"]:
+        apply, params = model.to_jax(constants=constants)
+        assert list(params) == apply.trainable == ["w"]
+        outputs, _ = apply({"w": params["w"] + 1}, {"x:0": ONES[0]})
+        assert outputs["y:0"].tolist() == [30, 40, 30, 40]
+    with pytest.raises(tf2jax.NotFoundError, match="no variable 'w'"):
+        model.assign(params)
+    with pytest.raises(tf2jax.InvalidArgumentError, match="'y:0' is not a constant"):
+        model.to_jax(constants=["y"])
+
+
+def test_parameters_go_back_into_a_checkpoint(scaling, tmp_path):
+    _, params = scaling.to_jax()
+    scaling.assign({"scale": params["scale"] + 1})
+    prefix = scaling.save_checkpoint(tmp_path / "tuned")
+    assert tf2jax.CheckpointReader(prefix).get_tensor("saved/scale").tolist() == [3, 4]
+    with pytest.raises(tf2jax.InvalidArgumentError, match=r"parameter scale.*got \[3\]"):
+        scaling.assign({"scale": np.zeros(3)})
+
+
+def test_an_input_that_decides_a_shape_must_not_be_traced(g, loaded):
+    g.Reshape(g.input(), g.AddV2(g.input("shape", np.int32), 1), name="y")
+    apply, params = loaded().to_jax()
+    for shape in [0, 1], [1, 0]:
+        outputs, _ = jax.jit(lambda x, s=shape: apply(params, {"x:0": x, "shape:0": s}))(ONES)
+        assert outputs["y:0"].shape == (shape[0] + 1, shape[1] + 1)
+    with pytest.raises(tf2jax.UnimplementedError, match=r"(?s)'y'.*compile time.*NumPy array"):
+        jax.jit(apply)(params, {"x:0": ONES, "shape:0": np.int32([0, 1])})
+
+
+def test_a_host_op_is_refused_with_the_tensors_around_it(g, loaded):
+    numbers = g.StringToNumber(g.input("text", tf2jax.string), name="parsed")
+    g.Where(g.Greater(g.Neg(numbers, name="negated"), 0.0, name="mask"), name="places")
+    model = loaded()
+    with pytest.raises(tf2jax.UnimplementedError, match=r"(?s)StringToNumber.*feed 'parsed:0'"):
+        model.to_jax(outputs=["negated"])
+    with pytest.raises(tf2jax.UnimplementedError, match=r"(?s)op Where.*fetch 'mask:0'"):
+        model.to_jax(inputs=["parsed:0"], outputs=["places"])
+    apply, params = model.to_jax(inputs=["parsed:0"], outputs=["mask:0"])
+    assert apply(params, {"parsed:0": [-1, 1]})[0]["mask:0"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("params", "inputs", "message"),
+    [
+        ({}, {"x": ONES}, "params lacks scale"),
+        ({"scale": jnp.ones(3)}, {"x": ONES}, r"parameter scale.*got \[3\]"),
+        ({"scale": ONES[0]}, {"z": ONES}, r"no input 'z'\nThe inputs are: x \(float32"),
+        ({"scale": ONES[0]}, {}, "input 'x' needs a value"),
+        ({"scale": ONES[0]}, ONES, "two dicts"),
+        ({"scale": ONES[0]}, {"x": jnp.ones(2)}, "add a batch axis"),
+        ({"scale": ONES[0]}, {"x": jnp.ones((1, 2), int)}, "expected float32, got int32"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(scaling, params, inputs, message):
+    with pytest.raises(tf2jax.InvalidArgumentError, match=message):
+        scaling.to_jax()[0](params, inputs)

@@ -1,0 +1,119 @@
+"""Calls a pure program on JAX values, under whatever transforms the caller has open."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import checkify
+
+from tf2jax.api.interop.pure_program import RANDOM_STATE, PureProgram, Results
+from tf2jax.api.interop.scoped_call import ScopedCall, trace_key
+from tf2jax.errors import InvalidArgumentError
+from tf2jax.runtime.region import MAX_EXECUTABLES
+from tf2jax_kernels.ahead import Recipe, with_weights
+from tf2jax_kernels.arrays import is_traced
+from tf2jax_kernels.target import Target
+
+
+class PureCall:
+    """Arguments are cast to the graph's dtypes, and new state back to the dtypes it came in."""
+
+    def __init__(self, program: PureProgram, target: Target) -> None:
+        self.program, self._target = program, target
+        self._weights = list(map(to_device, program.weights.values()))
+        self._prepared: dict[Recipe, jax.Array] = {}
+        self._traces: dict[Hashable, tuple[ScopedCall, list[jax.Array]]] = {}
+        self._dtypes = [value.dtype.numpy for value in program.feeds]
+        self._dtypes += [array.dtype for array in program.state.values()]
+        self._sets_shapes = [
+            value in program.concrete and not value.dtype.is_floating for value in program.feeds
+        ]
+
+    def __call__(
+        self, inputs: Sequence[Any], state: Mapping[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The outputs, and the new values of the state that is written."""
+        static = {
+            at: np.array(value, self._dtypes[at])
+            for at, value in enumerate(inputs)
+            if self._sets_shapes[at] and not is_traced(value)
+        }
+        values = [*inputs, *(state[name] for name in self.program.state)]
+        arguments = [x if isinstance(x, jax.Array) else to_device(x) for x in values]
+        key = trace_key(arguments), *((at, value.tobytes()) for at, value in static.items())
+        if (trace := self._traces.get(key)) is None:
+            if len(self._traces) >= MAX_EXECUTABLES:
+                self._traces.clear()
+            trace = self._traces[key] = self._trace(arguments, static)
+        call, weights = trace
+        results: Results = call(*arguments, *weights)
+        for position, passed in results.checks.items():
+            self._report(position, passed, arguments)
+        return results.outputs, results.updates
+
+    def _trace(
+        self, arguments: Sequence[Any], static: Mapping[int, np.ndarray]
+    ) -> tuple[ScopedCall, list[jax.Array]]:
+        program, count = self.program, len(self.program.feeds)
+        names = [*program.state, *program.weights]
+        recipes: list[Recipe] = []
+
+        def attempt() -> tuple[ScopedCall, list[jax.Array]]:
+            ready = list(recipes)
+
+            def function(*tracers: Any) -> Results:
+                values = [*map(jnp.astype, tracers, self._dtypes), *tracers[len(self._dtypes) :]]
+                inputs = [static.get(at, value) for at, value in enumerate(values[:count])]
+                arrays = dict(zip(names, values[count:], strict=False))
+                weights = dict(enumerate(arrays[name] for name in program.weights))
+                prepared = dict(zip(ready, tracers[count + len(names) :], strict=True))
+                with with_weights(weights, prepared) as wanted:
+                    results = program.trace(inputs, arrays)
+                recipes.extend(wanted)
+                given = dict(zip(names, tracers[count:], strict=False))
+                updates = {n: y.astype(given[n].dtype) for n, y in results.updates.items()}
+                return results._replace(updates=updates)
+
+            weights = [*self._weights, *map(self._follow, ready)]
+            return ScopedCall(function, [*arguments, *weights], self._target), weights
+
+        trace = attempt()
+        return attempt() if recipes else trace
+
+    def _follow(self, recipe: Recipe) -> jax.Array:
+        if recipe not in self._prepared:
+            source = list(self.program.weights.values())[recipe.source]
+            self._prepared[recipe] = to_device(recipe.function(source, *recipe.options))
+        return self._prepared[recipe]
+
+    def _report(self, position: int, passed: Any, arguments: Sequence[Any]) -> None:
+        program = self.program
+        message = f"a check failed in {program.block.nodes[position].describe()}"
+        if is_traced(passed):
+            checkify.debug_check(passed, message.replace("{", "{{").replace("}", "}}"))
+        elif not passed:
+            if not is_traced(*arguments):
+                count = len(program.feeds)
+                values = list(map(np.asarray, arguments, self._dtypes))
+                state = dict(zip(program.state, values[count:], strict=True))
+                with jax.enable_x64(True):
+                    program.replay(values[:count], state | program.weights)
+            raise InvalidArgumentError(message)
+
+
+def to_device(array: Any) -> jax.Array:
+    """A copy that keeps its width, is never a tracer, and is free to move to any device."""
+    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+        placed: jax.Array = jax.device_put(np.array(array))
+    return placed
+
+
+def random_states(program: PureProgram, rng: Any) -> dict[str, jax.Array]:
+    """A place in an unrelated stream for each random op."""
+    return {
+        name: jax.random.bits(jax.random.fold_in(rng, at), value.shape, np.uint32)
+        for at, (name, value) in enumerate(program.state.items())
+        if name.endswith(RANDOM_STATE)
+    }

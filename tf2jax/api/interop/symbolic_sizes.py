@@ -1,0 +1,126 @@
+"""Lets a graph's shape arithmetic carry symbolic sizes, such as an export's batch size.
+
+Rules do that arithmetic on NumPy, which cannot hold a symbol. So a tensor with one is an ordinary
+tracer, and a table remembers its elements for the rules that need them at compile time.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tf2jax.compiler.program import Block, Node, walk
+from tf2jax.ops.rules import Kernel
+from tf2jax.ops.signature import Role
+
+# For each op that only rearranges elements, the inputs that it takes them from.
+_MOVES = dict.fromkeys(
+    ("ExpandDims", "Gather", "GatherV2", "Reshape", "ReverseV2", "Slice", "SplitV", "Squeeze"),
+    slice(1),
+) | {
+    "Concat": slice(1, None),
+    "ConcatV2": slice(-1),
+    "Pack": slice(None),
+    "Select": slice(1, None),
+    "SelectV2": slice(1, None),
+    "Split": slice(1, None),
+    "StopGradient": slice(1),
+    "StridedSlice": slice(1),
+    "Tile": slice(1),
+    "Transpose": slice(1),
+    "Unpack": slice(1),
+}
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "AddV2": operator.add,
+    "FloorDiv": operator.floordiv,
+    "FloorMod": operator.mod,
+    "Maximum": jax.core.max_dim,
+    "Minimum": jax.core.min_dim,
+    "Mul": operator.mul,
+    "Sub": operator.sub,
+}
+
+type _Table = dict[int, tuple[jax.Array, np.ndarray]]
+
+
+def follow_symbolic_sizes(block: Block) -> None:
+    table: _Table = {}
+    for node in walk(block.nodes):
+        if node.kernel is not None:
+            node.kernel = _SymbolicKernel(node, node.kernel, table)
+
+
+class _SymbolicKernel(Kernel):
+    def __init__(self, node: Node, kernel: Kernel, table: _Table) -> None:
+        self.rule, self.roles = kernel.rule, kernel.roles
+        self._node, self._kernel, self._table = node, kernel, table
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        known = [self._table[id(x)][1] if id(x) in self._table else x for x in inputs]
+        symbolic = [at for at, value in enumerate(inputs) if known[at] is not value]
+        sizes = self._measure(inputs)
+        if sizes is None and symbolic and all(type(value) is np.ndarray for value in known):
+            sizes = self._compute(inputs, known, symbolic)
+        if sizes is not None:
+            dtypes = [value.dtype.numpy for value in self._node.outputs]
+            return list(map(self._remember, sizes, dtypes))
+        static = [at for at in symbolic if self.roles[at] is Role.STATIC]
+        if not static:
+            return self._kernel(*inputs)
+        if self._node.op == "Range":
+            bounds = [value.item() for value in known]
+            return [jnp.arange(*bounds, dtype=self._node.outputs[0].dtype.numpy)]
+        # NumPy cannot make an array of a symbolic shape either, so the rule must run on JAX.
+        return self._kernel(
+            *[
+                known[at] if at in static else _staged(value) if role is Role.TENSOR else value
+                for at, (role, value) in enumerate(zip(self.roles, inputs, strict=True))
+            ]
+        )
+
+    def _measure(self, inputs: Sequence[Any]) -> list[Any] | None:
+        op = self._node.op
+        if op not in ("Shape", "ShapeN", "Size") or not self._node.inputs[0].dtype.is_numeric:
+            return None
+        return [x.size if op == "Size" else x.shape for x in inputs]
+
+    def _compute(
+        self, inputs: Sequence[Any], known: list[np.ndarray], symbolic: list[int]
+    ) -> list[Any] | None:
+        node = self._node
+        if node.op in _MOVES and {*symbolic} <= {*range(len(known))[_MOVES[node.op]]}:
+            # The rule rearranges the elements' positions in a pool in place of the elements.
+            pool: list[Any] = []
+            arguments = list(known)
+            for at in range(len(known))[_MOVES[node.op]]:
+                positions = np.arange(len(pool), len(pool) + known[at].size)
+                arguments[at] = positions.reshape(known[at].shape).astype(inputs[at].dtype)
+                pool += known[at].ravel().tolist()
+            return [np.array(pool, object)[y.astype(int)] for y in self._kernel(*arguments)]
+        if not node.inputs[0].dtype.is_integer:
+            return None
+        if node.op in _ARITHMETIC:
+            return [np.frompyfunc(_ARITHMETIC[node.op], 2, 1)(*[x.astype(object) for x in known])]
+        if node.op == "Prod" and symbolic == [0]:
+            axes = tuple(known[1].ravel().tolist())
+            return [np.prod(known[0], axes, keepdims=bool(node.attrs["keep_dims"]))]
+        if node.op == "Cast" and node.outputs[0].dtype.numpy.itemsize >= 4:
+            return [known[0]]
+        return None
+
+    def _remember(self, sizes: Any, dtype: np.dtype[Any]) -> Any:
+        elements = np.array(sizes, object)
+        if not any(map(jax.export.is_symbolic_dim, elements.flat)):
+            return elements.astype(dtype)
+        parts = [jnp.asarray(element).astype(dtype) for element in elements.flat]
+        tracer = jnp.stack(parts).reshape(elements.shape)
+        self._table[id(tracer)] = tracer, elements
+        return tracer
+
+
+def _staged(value: Any) -> Any:
+    return jnp.asarray(value) if type(value) is np.ndarray and value.dtype != object else value
