@@ -18,5 +18,10 @@ def namespace(*arrays: Array) -> Any:
     return np
 
 
+def namespace_for_sizes(*sizes: Any) -> Any:
+    """`numpy`, unless one of these sizes is a symbol of `jax.export`, which only JAX can use."""
+    return jnp if any(map(jax.export.is_symbolic_dim, sizes)) else np
+
+
 def is_traced(*arrays: Array) -> bool:
     return any(isinstance(array, jax.core.Tracer) for array in arrays)

@@ -62,7 +62,7 @@ def _pool(
 ) -> Array:
     xp, placements = namespace(x), window.placements(x.shape)
     if x.size == 0 or 0 in placements:
-        return xp.full((len(x), *placements, x.shape[-1]), fill)
+        return xp.full((x.shape[0], *placements, x.shape[-1]), fill)
     moving = [axis for axis, size in enumerate(window.sizes) if size > 1]
     if all(placements[axis] == 1 and window.dilations[axis] == 1 for axis in moving):
         # The window never moves along its long axes, so this is a plain reduction.

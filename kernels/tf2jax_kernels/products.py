@@ -46,7 +46,7 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
     """The product over the last two axes; the axes before them broadcast."""
     xp, dtype = namespace(a, b), a.dtype
     a, b = xp.asarray(a), xp.asarray(b)
-    is_tall = a.size > a.shape[-1] and not transpose_a
+    is_tall = a.size != a.shape[-1] and not transpose_a
     if transpose_b and is_tall and is_weight(b) and current_target().platform == "cpu":
         b, transpose_b = prepared(_transposed, b), False
     a, b = as_operand(a), as_operand(b)

@@ -122,7 +122,7 @@ def taps(x: Array, window: Window, fill: Any = 0) -> list[Array]:
     """Each tap in row-major order, shaped [batch, *placements, channels]."""
     placements = window.placements(x.shape)
     if 0 in placements:
-        return [namespace(x).zeros((len(x), *placements, x.shape[-1]), x.dtype)] * window.tap_count
+        return [namespace(x).zeros((x.shape[0], *placements, x.shape[-1]), x.dtype)] * window.tap_count
     padded, slices = pad(x, window.padding, fill), _tap_slices(window, placements)
     if namespace(x) is np:
         return [padded[:, *tap] for tap in slices]
@@ -133,7 +133,7 @@ def taps(x: Array, window: Window, fill: Any = 0) -> list[Array]:
         lax.slice(
             padded,
             (0, *(axis.start for axis in tap), 0),
-            (len(x), *(axis.stop for axis in tap), x.shape[-1]),
+            (x.shape[0], *(axis.stop for axis in tap), x.shape[-1]),
             (1, *window.strides, 1),
         )
         for tap in slices
@@ -155,7 +155,7 @@ def tap_at(padded: Array, window: Window, tap: Array, placements: Sequence[int])
 def patches(x: Array, window: Window, fill: Any = 0) -> Array:
     """All the taps in one array, shaped [batch, *placements, taps, channels]."""
     xp, placements = namespace(x), window.placements(x.shape)
-    shape = (len(x), *placements, window.tap_count, x.shape[-1])
+    shape = (x.shape[0], *placements, window.tap_count, x.shape[-1])
     if 0 in shape:
         return xp.zeros(shape, x.dtype)
     if xp is jnp and window.tap_count <= _MAX_SLICED_TAPS:

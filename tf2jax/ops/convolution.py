@@ -42,7 +42,7 @@ class Convolution:
     ) -> tuple[tuple[int, ...], tuple[int, ...], Window]:
         """The input's and the filter's shapes as the kernels take them, and the window."""
         shape = channels_last_order(input_shape, self.rank, self.data_format, "the input's shape")
-        if len(filter_shape) != self.rank or min(*shape, *filter_shape) < 0:
+        if len(filter_shape) != self.rank or any(size < 0 for size in (*shape, *filter_shape)):
             raise InvalidArgumentError(
                 f"cannot convolve shape {list(input_shape)} with shape {list(filter_shape)}"
             )
@@ -260,10 +260,9 @@ def conv3d_input_grad_like(
     *,
     strides: Sequence[int],
     padding: str,
-    data_format: str = "NDHWC",
     dilations: Sequence[int],
 ) -> Tensor:
-    convolution = Convolution(5, strides, padding, data_format, dilations)
+    convolution = Convolution(5, strides, padding, "NDHWC", dilations)
     return convolution.input_gradient(x.shape, filters, grad)
 
 
@@ -290,10 +289,9 @@ def conv3d_filter_grad_like(
     *,
     strides: Sequence[int],
     padding: str,
-    data_format: str = "NDHWC",
     dilations: Sequence[int],
 ) -> Tensor:
-    convolution = Convolution(5, strides, padding, data_format, dilations)
+    convolution = Convolution(5, strides, padding, "NDHWC", dilations)
     return convolution.filter_gradient(x, filters.shape, grad)
 
 

@@ -15,7 +15,7 @@ from tf2jax.ops.checks import NeedsValues, check_indices, check_rank
 from tf2jax.ops.resources import Composite
 from tf2jax.ops.signature import Tensor
 from tf2jax.ops.support import updated
-from tf2jax_kernels.arrays import is_traced, namespace
+from tf2jax_kernels.arrays import is_traced, namespace, namespace_for_sizes
 
 _ANY_SHAPE = Shape()
 
@@ -242,7 +242,7 @@ class TensorList(Composite):
 
     def _zeros(self, shape: tuple[int, ...]) -> Tensor:
         if self.dtype.is_numeric:
-            return np.zeros(shape, self.dtype.numpy)
+            return namespace_for_sizes(*shape).zeros(shape, self.dtype.numpy)
         if self.dtype is not DType.string:
             raise InvalidArgumentError(f"the list has an unset {self.dtype} item")
         return np.full(shape, b"", object)

@@ -13,7 +13,7 @@ from tf2jax.ops.checks import check_axis
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.support import finite_limits, stop_gradient, with_partials
-from tf2jax_kernels.arrays import namespace
+from tf2jax_kernels.arrays import namespace, namespace_for_sizes
 
 # NumPy's sums along outer axes add one row at a time; beyond this many, float32 drifts.
 _MAX_NAIVE_TERMS = 1024
@@ -21,7 +21,7 @@ _MIN_TWO_PASS_SIZE = 4096
 
 
 def _axes(x: Tensor, indices: np.ndarray) -> tuple[int, ...]:
-    axes = tuple(check_axis(axis, x.ndim) for axis in indices.ravel().tolist())
+    axes = tuple([check_axis(axis, x.ndim) for axis in indices.ravel().tolist()])
     if len(set(axes)) < len(axes):
         raise InvalidArgumentError(f"the axes {indices.tolist()} name one axis twice")
     return axes
@@ -33,7 +33,7 @@ def _count(x: Tensor, axes: tuple[int, ...]) -> int:
 
 def sum_over(x: Tensor, axes: tuple[int, ...], keep_dims: bool = False) -> Tensor:
     """A sum that keeps the dtype of `x`."""
-    if namespace(x) is np and x.dtype == np.float32:
+    if namespace(x) is np and x.size > _MAX_NAIVE_TERMS and x.dtype == np.float32:
         outer = tuple(axis for axis in axes if axis != x.ndim - 1)
         if _count(x, outer) > _MAX_NAIVE_TERMS:
             return x.sum(axes, np.float64, keepdims=keep_dims).astype(x.dtype)
@@ -53,7 +53,7 @@ def reduce_mean(x: Tensor, indices: Static[np.ndarray], *, keep_dims: bool) -> T
         x = x.astype(f"{x.dtype.kind}8")
     if x.dtype.kind != "f":
         count = max(count, 1)  # only real means of nothing are NaN
-    return divide(sum_over(x, axes, keep_dims), np.asarray(count, x.dtype))
+    return divide(sum_over(x, axes, keep_dims), namespace_for_sizes(count).asarray(count, x.dtype))
 
 
 @rule("Prod", widen=True)

@@ -61,7 +61,7 @@ class FlatFunction:
             [graph.output_by_name(tensor.name) for tensor in self._inputs],
             [graph.output_by_name(tensor.name) for tensor in self._outputs],
             [graph.operation_by_name(op.name) for op in concrete.graph.control_outputs],
-            [engine.target.platform],
+            engine.target.platform,
             is_frozen=lambda name: False,
         )
         self._call = PureCall(self.program, engine.target)

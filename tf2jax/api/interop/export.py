@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.errors import InconclusiveDimensionOperation
 
 from tf2jax.api.interop.endpoints import Endpoints
 from tf2jax.api.interop.pure_program import PureProgram
@@ -24,6 +25,8 @@ MANIFEST, FUNCTION, WEIGHTS, TEXT = "export.json", "model.jax", "weights.safeten
 
 # jax.export's name for each platform, and the kernels' name for it.
 _PLATFORMS = {"cpu": "cpu", "cuda": "gpu", "tpu": "tpu"}
+
+_FEWER_PLATFORMS = "Leave that platform out, with platforms= or --platforms"
 
 type Shapes = Mapping[str, str | Sequence[int | str]]
 
@@ -49,17 +52,22 @@ def export(
         list(endpoints.feeds.values()),
         list(endpoints.fetches.values()),
         endpoints.targets,
-        [target.platform for target in targets.values()],
+        "cpu",
         is_frozen=lambda name: True,
     )
+    for name, target in targets.items():
+        if host := program.host_nodes(target.platform):
+            raise UnimplementedError(f"{name} cannot run {host[0].describe()}\n{_FEWER_PLATFORMS}")
     inputs = _input_types(endpoints.specs, shapes, batch_size)
     weights = program.state | program.weights
     try:
         exported = _export(program, list(endpoints.fetches), weights, inputs, targets)
-    except (Error, NotImplementedError) as error:
+    except NotImplementedError as error:
+        raise UnimplementedError(f"{error}\n{_FEWER_PLATFORMS}") from error
+    except (Error, InconclusiveDimensionOperation, TypeError, ValueError) as error:
         sizes = [size for x in inputs.values() for size in x.shape]
         if not any(map(jax.export.is_symbolic_dim, sizes)):
-            raise error if isinstance(error, Error) else UnimplementedError(str(error)) from None
+            raise
         raise UnimplementedError(
             f"cannot export with symbolic sizes: {str(error).splitlines()[0]}\n"
             "Give fixed sizes with batch_size= and shapes=, or --batch-size and --shape"

@@ -6,7 +6,7 @@ from tf2jax.compiler.program import Block, Node, Value, operands, walk
 from tf2jax.errors import UnimplementedError
 from tf2jax.graph.graph import Graph
 
-_MOST_NAMED = 6
+_MOST_NAMED = 3
 
 
 def host_error(graph: Graph, block: Block, host: Collection[Node]) -> UnimplementedError:
@@ -37,7 +37,7 @@ def _last_results(block: Block, host: Collection[Node]) -> list[Value]:
     for node in reversed(block.nodes):
         used = [value for value in node.outputs if value in needed]
         if node in host:
-            results += used
+            results += used[::-1]
         elif used:
             needed.update(operands(node))
     return results[::-1] if set(results).isdisjoint(block.outputs) else []

@@ -59,7 +59,7 @@ class JaxFunction:
                 [*endpoints.feeds.values(), *exposed],
                 list(endpoints.fetches.values()),
                 endpoints.targets,
-                [engine.target.platform],
+                engine.target.platform,
                 lambda name: frozen if isinstance(frozen, bool) else name in frozen,
             )
 

@@ -1,12 +1,15 @@
 """Calls a pure program on JAX values, under whatever transforms the caller has open."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify
+from jax.sharding import PartitionSpec as P
+from jax.sharding import auto_axes
 
 from tf2jax.api.interop.pure_program import RANDOM_STATE, PureProgram, Results
 from tf2jax.api.interop.scoped_call import ScopedCall, trace_key
@@ -42,6 +45,14 @@ class PureCall:
         }
         values = [*inputs, *(state[name] for name in self.program.state)]
         arguments = [x if isinstance(x, jax.Array) else to_device(x) for x in values]
+        run = functools.partial(self._run, static)
+        if jax.sharding.get_abstract_mesh().explicit_axes:
+            return self._shard_automatically(run, arguments)
+        return run(*arguments)
+
+    def _run(
+        self, static: Mapping[int, np.ndarray], *arguments: Any
+    ) -> tuple[list[Any], dict[str, Any]]:
         key = trace_key(arguments), *((at, value.tobytes()) for at, value in static.items())
         if (trace := self._traces.get(key)) is None:
             if len(self._traces) >= MAX_EXECUTABLES:
@@ -52,6 +63,18 @@ class PureCall:
         for position, passed in results.checks.items():
             self._report(position, passed, arguments)
         return results.outputs, results.updates
+
+    def _shard_automatically(self, run: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        """Rules name no shardings, so XLA chooses them. Results follow the batch and the state."""
+        count, types = len(self.program.feeds), list(map(jax.typeof, arguments))
+        batches = {x.shape[:1]: x.sharding.spec[:1] for x in types[:count] if any(x.sharding.spec)}
+        state = dict(zip(self.program.state, types[count:], strict=True))
+        outputs, updates = jax.eval_shape(auto_axes(run, out_sharding=P()), *arguments)
+        specs = (
+            [P(*batches.get(y.shape[:1], ())) for y in outputs],
+            {name: state[name].sharding.spec for name in updates},
+        )
+        return auto_axes(run, out_sharding=specs)(*arguments)
 
     def _trace(
         self, arguments: Sequence[Any], static: Mapping[int, np.ndarray]

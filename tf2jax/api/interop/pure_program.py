@@ -44,7 +44,7 @@ class PureProgram:
         feeds: Sequence[Output],
         fetches: Sequence[Output],
         targets: Sequence[Operation],
-        platforms: Sequence[str],
+        platform: str,
         is_frozen: Callable[[str], bool],
     ) -> None:
         self._graph = graph
@@ -73,7 +73,7 @@ class PureProgram:
                 block.params.append(value)
         with resources.update_lock:
             optimize(block, resources)
-            self.concrete = self._compile_time_values(platforms)
+            self.concrete = self._compile_time_values(platform)
             _check_numeric([*feeds, *fetches])
             self.state = {name: _array_in(variable) for name, variable in self._state.items()}
             self._handles = {v: handles[v] for v in _used_values(block) if v in handles}
@@ -100,15 +100,15 @@ class PureProgram:
             self._weight_names[value] = name
             self.weights[name] = array
 
-    def _compile_time_values(self, platforms: Sequence[str]) -> set[Value]:
-        concrete: set[Value] = set()
-        for platform in platforms:
-            parts = partition(self.block, platform, Demotions())
-            host = {p for p in parts if isinstance(p, Node) and p.op not in _MAKE_VARIABLES}
-            if host:
-                error = host_error(self._graph, self.block, host)
-                raise error.within(f"for {platform}") if len(platforms) > 1 else error
-            concrete.update(*(part.concrete for part in parts if isinstance(part, RegionSpec)))
+    def host_nodes(self, platform: str) -> list[Node]:
+        parts = partition(self.block, platform, Demotions())
+        return [part for part in parts if isinstance(part, Node) and part.op not in _MAKE_VARIABLES]
+
+    def _compile_time_values(self, platform: str) -> set[Value]:
+        if host := self.host_nodes(platform):
+            raise host_error(self._graph, self.block, set(host))
+        parts = partition(self.block, platform, Demotions())
+        concrete = {v for part in parts if isinstance(part, RegionSpec) for v in part.concrete}
         for node in reversed(list(walk(self.block.nodes))):
             if node.kernel is not None and not concrete.isdisjoint(node.outputs):
                 pairs = zip(node.kernel.roles, node.inputs, strict=True)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.compiler.program import Block, Node, walk
+from tf2jax.errors import UnimplementedError
 from tf2jax.ops.rules import Kernel
 from tf2jax.ops.signature import Role
 
@@ -60,6 +61,12 @@ class _SymbolicKernel(Kernel):
         self._node, self._kernel, self._table = node, kernel, table
 
     def __call__(self, *inputs: Any) -> list[Any]:
+        try:
+            return self._follow(inputs)
+        except jax.errors.InconclusiveDimensionOperation as error:
+            raise UnimplementedError(str(error)) from error
+
+    def _follow(self, inputs: Sequence[Any]) -> list[Any]:
         known = [self._table[id(x)][1] if id(x) in self._table else x for x in inputs]
         symbolic = [at for at, value in enumerate(inputs) if known[at] is not value]
         sizes = self._measure(inputs)

@@ -24,7 +24,7 @@ _INTEGERS = (DType.int32, DType.int64, DType.uint32, DType.uint64)
 
 
 def element_count(shape: Sequence[int]) -> int:
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise InvalidArgumentError(f"shape {list(shape)} has a negative size")
     return math.prod(shape)
 
@@ -120,10 +120,11 @@ def uniform_lanes(words: Lanes, dtype: DType) -> Lanes:
 def normal_lanes(words: Lanes, dtype: DType) -> Lanes:
     """The Box-Muller transform of pairs of uniform numbers."""
     xp, units = namespace(*words), uniform_lanes(words, _working_type(dtype))
+    wide = units[0].dtype if xp is jnp and current_target().platform == "tpu" else np.float64
     lanes = []
     for first, second in zip(units[::2], units[1::2], strict=True):
         radius = xp.sqrt(-2 * xp.log(xp.maximum(first, 1e-7)))
-        angle = (2 * math.pi * second.astype(np.float64)).astype(second.dtype)
+        angle = (2 * math.pi * second.astype(wide)).astype(second.dtype)
         lanes += [radius * xp.sin(angle), radius * xp.cos(angle)]
     return lanes
 
