@@ -60,6 +60,22 @@ class Graph(core.Graph):
         loop.body_outputs = list(body(loop.body_graph, *loop.body_inputs))
         return loop.finish()
 
+    def add_gradients(
+        self,
+        ys: Iterable[OutputLike],
+        xs: Iterable[OutputLike],
+        grad_ys: Iterable[OutputLike | None] | None = None,
+        prefix: str | None = None,
+    ) -> list[Output | None]:
+        """The gradient of the sum of the ys for each x, or None where that is null.
+
+        `grad_ys` are the ys' own gradients, by default ones. The new nodes go under `prefix`.
+        """
+        # This loads JAX and the rules, and most graphs are built without them.
+        from tf2jax.api.graph_gradients import add_gradients
+
+        return add_gradients(self, ys, xs, grad_ys, prefix)
+
     @property
     def functions(self) -> list[Function]:
         """Copies of this graph's functions."""

@@ -16,6 +16,11 @@ class Builder:
         self._exported: dict[Value, Value] = {}
 
     @property
+    def open_blocks(self) -> list[Block]:
+        """The current block and those around it, outermost first."""
+        return list(self._open)
+
+    @property
     def last(self) -> Node | None:
         nodes = self._open[-1].nodes
         return nodes[-1] if nodes else None

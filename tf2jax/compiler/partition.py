@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 from tf2jax.compiler.counted_loops import counters
 from tf2jax.compiler.program import Block, Node, Value, effect_of, free_values, operands, walk
 from tf2jax.dtypes import DType
+from tf2jax.ops.platforms import needs_cpu
 from tf2jax.ops.rules import Effect, Runs
 from tf2jax.ops.signature import Role
-
-_MISSING_ON_TPU = (DType.float64, DType.complex128)
 
 
 @dataclass(frozen=True)
@@ -108,12 +107,8 @@ class _Partitioner:
                 or any(self._needs_host(inner) for block in node.blocks for inner in block.nodes)
                 or not self._static_operands(node) <= set(operands(node))
             )
-        rule = node.kernel.rule
-        if rule.runs is Runs.HOST or (rule.cpu_only and self._platform != "cpu"):
-            return True
-        if self._platform == "tpu" and any(
-            value.dtype in _MISSING_ON_TPU for value in (*node.inputs, *node.outputs)
-        ):
+        dtypes = [value.dtype for value in (*node.inputs, *node.outputs)]
+        if needs_cpu(node.kernel.rule, self._platform, dtypes):
             return True
         return any(
             value.dtype is DType.string and (role is Role.TENSOR or not value.is_constant)
@@ -134,6 +129,9 @@ class _Partitioner:
             roles = (Role.STATIC, Role.KNOWN) if node in self._demotions.static else (Role.STATIC,)
             return set(_inputs_with(node, roles))
         needed: set[Value] = set()
+        if node.op == "Gradient":  # JAX can reverse a loop only if it knows its length.
+            loops = [inner for inner in node.blocks[0].nodes if inner.op == "While"]
+            needed = {v for loop in loops for v in _helpful_inputs(loop) if not self._is_known(v)}
         for block in node.blocks:
             for inner in reversed(block.nodes):
                 if self._runs_on_numpy(inner) and not needed.isdisjoint(inner.outputs):
@@ -152,6 +150,8 @@ class _Partitioner:
                 concrete |= self._static_operands(node)
                 if not concrete.isdisjoint(node.outputs):
                     concrete.update(_value_inputs(node))
+            elif node.op == "Gradient":
+                concrete |= self._static_operands(node)
             concrete.update(filter(self._is_known, _helpful_inputs(node)))
             if node.op == "If" and node.inputs[0] in params and node.inputs[0].dtype is DType.bool:
                 concrete.add(node.inputs[0])  # A flag has two values, so compile for each.

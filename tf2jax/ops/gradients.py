@@ -8,13 +8,15 @@ from importlib import resources
 from tf2jax.graph.op_registry import is_custom
 
 _ALL = "all"
+# TensorFlow works out the gradients of these from the function that they call.
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall", "SymbolicGradient")
 
 
 @functools.cache
 def _facts() -> dict[str, str | list[int]]:
     """TensorFlow's gradient registry: for each op in it, the inputs whose gradient is null."""
     text = resources.files("tf2jax.ops").joinpath("gradient_facts.json").read_text()
-    return {**json.loads(text), "SymbolicGradient": []}
+    return {**json.loads(text), **{op_type: [] for op_type in _CALLS}}
 
 
 def has_gradient(op_type: str) -> bool:

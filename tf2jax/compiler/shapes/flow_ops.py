@@ -2,6 +2,8 @@
 
 from tf2jax.compiler.shapes.dims import Dims, merge, relax, with_rank
 from tf2jax.compiler.shapes.node import Node, shape_function
+from tf2jax.dtypes import DType
+from tf2jax.errors import InvalidArgumentError
 
 
 @shape_function("Placeholder PlaceholderV2 TemporaryVariable VariableV2")
@@ -83,3 +85,15 @@ def merge_(node: Node) -> list[Dims]:
 def declared_outputs(node: Node) -> Dims | list[Dims]:
     shapes = [shape.dims for shape in node.attrs["output_shapes"]]
     return shapes if len(shapes) == len(node.operation.outputs) else None
+
+
+@shape_function("SymbolicGradient")
+def gradient(node: Node) -> list[Dims]:
+    inputs = node.operation.inputs
+    sources = node.attrs.get("_sources", range(len(node.operation.outputs)))
+    if not all(0 <= at < len(inputs) for at in sources):
+        raise InvalidArgumentError("it has fewer inputs than outputs")
+    return [
+        node.handle_shape(at) if inputs[at].dtype is DType.resource else node.shapes[at]
+        for at in sources
+    ]

@@ -2,18 +2,22 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError, NotFoundError
-from tf2jax.graph.function import FunctionLibrary
+from tf2jax.graph.function import Function, FunctionLibrary
 from tf2jax.graph.op_def import ArgDef, OpDef
 from tf2jax.graph.op_registry import op_names, unknown_op_message
+from tf2jax.ops.resources import ResourceStore
+from tf2jax.runtime.eager.handle import TensorHandle
 
 
 class ExecutionContext[Handle](abc.ABC):
     library: FunctionLibrary
+    resources: ResourceStore
+    epoch = 0  # rises when the random ops' state is replaced
 
     @abc.abstractmethod
     def execute(
@@ -29,6 +33,33 @@ class ExecutionContext[Handle](abc.ABC):
     @abc.abstractmethod
     def constant(self, value: Any, dtype: DType | None = None) -> Handle:
         """A handle on a copy of `value`."""
+
+    def add_parameter(self, dtype: Any, shape: Any = None) -> Handle:
+        raise InvalidArgumentError("only a TracingContext has parameters")
+
+    def finalize(self, outputs: Sequence[Any], *, append_hash: bool = False) -> Function:
+        raise InvalidArgumentError("only a TracingContext can be made into a function")
+
+    def is_tensor(self, value: Any) -> bool:
+        """Whether it is a handle, as opposed to an array or a Python value."""
+        return isinstance(value, TensorHandle)
+
+    def as_tensors(
+        self, op: str, inputs: Sequence[Any], attrs: Mapping[str, Any] | None
+    ) -> Sequence[Any]:
+        """An op's inputs, with constants for those that are not handles."""
+        if all(map(self.is_tensor, inputs)):
+            return inputs
+        dtypes = self.python_dtypes(op, inputs, attrs or {})
+        return [
+            x if self.is_tensor(x) else self.constant(x, None if hasattr(x, "dtype") else dtype)
+            for x, dtype in zip(inputs, dtypes, strict=True)
+        ]
+
+    @functools.cached_property
+    def extensions(self) -> dict[Hashable, Any]:
+        """What tapes and traced functions keep for as long as the context lives."""
+        return {}
 
     @functools.cached_property
     def ops(self) -> "Ops":

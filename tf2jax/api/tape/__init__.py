@@ -1,0 +1,1 @@
+"""The gradient tape, for eager and tracing contexts alike."""

@@ -1,0 +1,1 @@
+"""SymbolicGradient: a node whose block replays a forward computation under `jax.vjp`."""
