@@ -9,103 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench import weightless
-from bench.cases import CACHE, Arrays
-
-
-class Network(NamedTuple):
-    call: Callable[..., Any]  # from the inputs, by name, to a dict of outputs
-    inputs: Callable[[int], Arrays]  # for a batch size
-    variables: list[Any] | None = None  # for a SavedModel; without them the graph is frozen
-    recipes: weightless.Recipes | None = None
-
-
-def _images(size: int, batch: int, seed: int = 0) -> Arrays:
-    """Patches of colour under noise: pure noise would give every image the same features."""
-    random = np.random.default_rng(seed)
-    coarse = random.uniform(-1, 1, (batch, 8, 8, 3)) * random.uniform(0.3, 1, (batch, 1, 1, 1))
-    cells = np.arange(size) * 8 // size
-    noise = 0.2 * random.standard_normal((batch, size, size, 3))
-    return {"x": (coarse[:, cells][:, :, cells] + noise).astype(np.float32)}
-
-
-def _seed_weights(model: Any, sample: np.ndarray) -> weightless.Recipes:
-    """Draws the weights, then gives each batch norm the statistics of its input on `sample`."""
-    import keras
-
-    recipes: weightless.Recipes = {}
-    for seed, weight in enumerate(model.trainable_weights):
-        shape = tuple(weight.shape)
-        if len(shape) > 1:
-            recipe = weightless.Recipe(seed, float(np.prod(shape[:-1]) ** -0.5))
-            value = recipe.draw(shape)
-            recipes[weightless.digest(value.tobytes())] = recipe
-        else:
-            # Positive offsets keep most units active. Without them a deep random network is
-            # chaotic, and magnifies rounding errors as no trained one does.
-            centre = 1.0 if weight.name == "gamma" else 0.5 if weight.name == "beta" else 0.0
-            value = centre + weightless.Recipe(seed, 0.1).draw(shape)
-        weight.assign(value)
-    for layer in model.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0
-        elif isinstance(layer, keras.layers.Dropout):
-            layer.rate = 0.0
-    model(sample, training=True)
-    return recipes
-
-
-def _application(name: str, size: int = 224) -> Network:
-    import keras
-
-    model = getattr(keras.applications, name)(weights=None)
-    recipes = _seed_weights(model, _images(size, 8, seed=1)["x"])
-    return Network(lambda x: {"y": model(x, training=False)}, partial(_images, size), None, recipes)
-
-
-def _bert() -> Network:
-    import transformers
-    from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
-    from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model
-
-    # `from_pretrained` cannot read these weights with safetensors 0.8.
-    source = "google-bert/bert-base-uncased"
-    model = transformers.TFBertModel(transformers.BertConfig.from_pretrained(source))
-    model.build_in_name_scope()
-    weights = load_file(hf_hub_download(source, "model.safetensors"))
-    load_pytorch_state_dict_in_tf2_model(model, weights, allow_missing_keys=False)
-
-    def call(**inputs: Any) -> dict[str, Any]:
-        result = model(**inputs, training=False)
-        return {"hidden": result.last_hidden_state, "pooled": result.pooler_output}
-
-    def inputs(batch: int) -> Arrays:
-        ids = np.random.default_rng(0).integers(1000, 30000, (batch, 128), np.int32)
-        ids[:, 0], ids[:, 119], ids[:, 120:] = 101, 102, 0  # [CLS], [SEP] and padding
-        return {"input_ids": ids, "attention_mask": (ids != 0).astype(np.int32)}
-
-    return Network(call, inputs)
-
-
-def _sequential(shape: tuple[int, ...], layers: Callable[[Any], list[Any]]) -> Network:
-    import tf_keras
-
-    tf_keras.utils.set_random_seed(0)
-    model = tf_keras.Sequential([tf_keras.Input(shape), *layers(tf_keras.layers)])
-
-    def inputs(batch: int) -> Arrays:
-        return {"x": np.random.default_rng(0).standard_normal((batch, *shape), np.float32)}
-
-    return Network(lambda x: {"y": model(x, training=False)}, inputs, list(model.variables))
-
-
-def _lstm(layers: Any) -> list[Any]:
-    return [layers.LSTM(256, return_sequences=True), layers.LSTM(256), layers.Dense(10)]
-
-
-def _mlp(layers: Any) -> list[Any]:
-    return [layers.Dense(256, "relu"), layers.Dense(128, "relu"), layers.Dense(10, "softmax")]
+from bench import networks, weightless
+from bench.cases import CACHE
+from bench.networks import Network
 
 
 class Entry(NamedTuple):
@@ -114,11 +20,20 @@ class Entry(NamedTuple):
 
 
 MODELS = {
-    "mobilenet_v2": Entry(partial(_application, "MobileNetV2"), 16),
-    "resnet50": Entry(partial(_application, "ResNet50"), 16),
-    "bert_base": Entry(_bert, 8),
-    "lstm": Entry(partial(_sequential, (200, 128), _lstm), 32),
-    "mlp": Entry(partial(_sequential, (784,), _mlp), 256),
+    "mobilenet_v2": Entry(partial(networks.application, "MobileNetV2"), 16),
+    "resnet50": Entry(partial(networks.application, "ResNet50"), 16),
+    "inception_v3": Entry(partial(networks.application, "InceptionV3", 299), 16),
+    "convnext_tiny": Entry(partial(networks.application, "ConvNeXtTiny"), 8),
+    "unet": Entry(networks.unet, 4),
+    "bert_base": Entry(networks.bert, 8),
+    "vit_base": Entry(networks.vit, 4),
+    "gpt2_prefill": Entry(networks.gpt2_prefill, 4),
+    "gpt2_decode": Entry(networks.gpt2_decode, 4),
+    "lstm": Entry(partial(networks.sequential, (200, 64), partial(networks.lstm, units=128)), 32),
+    "wide_lstm": Entry(
+        partial(networks.sequential, (200, 128), partial(networks.lstm, units=256)), 32
+    ),
+    "mlp": Entry(partial(networks.sequential, (784,), networks.mlp), 256),
 }
 
 
@@ -141,7 +56,7 @@ def build(name: str) -> None:
     if network.variables is None:
         description = _freeze(function, folder, network.recipes or {})
     else:
-        description = _save(function, folder, network)
+        description = save(function, folder, network)
     # The batch of one comes last, since its case.json is what marks the model as built.
     for batch in (MODELS[name].large_batch, 1):
         feeds, case = network.inputs(batch), case_folder(name, batch)
@@ -169,7 +84,7 @@ def _freeze(function: Any, folder: Path, recipes: weightless.Recipes) -> dict[st
     }
 
 
-def _save(function: Any, folder: Path, network: Network) -> dict[str, Any]:
+def save(function: Any, folder: Path, network: Network) -> dict[str, Any]:
     import tensorflow as tf
 
     module = tf.Module()

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tf2jax.compiler.evaluator import Routine, host_routine, staged_routine, to_host
+from tf2jax.compiler.batches import stage
+from tf2jax.compiler.evaluator import Routine, host_routine, to_host
 from tf2jax.compiler.partition import RegionSpec
 from tf2jax.compiler.program import Value, walk
 from tf2jax.errors import InvalidArgumentError
@@ -148,7 +149,6 @@ class Region:
 
         def trace(*tracers: Any) -> Any:
             _logger.info("compiling a region of %d nodes", len(self._spec.block.nodes))
-            routine = staged_routine(self._spec.block, self._spec.concrete)
             remaining = iter(tracers)
             stand_ins = _StandIns(lambda value: jax.tree.map(lambda _: next(remaining), value))
             values = [
@@ -157,7 +157,9 @@ class Region:
             ]
             given = dict(zip(self._constants, remaining, strict=True))
             with collecting_checks() as checks:
-                outputs = routine(*self._arguments(values, given))
+                outputs = stage(
+                    self._spec.block, self._spec.concrete, self._arguments(values, given)
+                )
             updates = stand_ins.updates(inputs)
             if updates or checks.conditions or any(isinstance(y, Composite) for y in outputs):
                 return _Outcome(outputs, updates, checks.passed())
