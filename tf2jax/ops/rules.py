@@ -19,7 +19,8 @@ from tf2jax.graph.op_registry import op_def
 from tf2jax.ops.resources import OpContext
 from tf2jax.ops.signature import Role, attr_argument, input_role
 
-_HALVES = (DType.float16.numpy, DType.bfloat16.numpy)
+_HALVES = frozenset({DType.float16.numpy, DType.bfloat16.numpy})
+_NUMPY_VALUES = (np.ndarray, np.generic)
 
 
 class Runs(enum.Enum):
@@ -142,10 +143,16 @@ class Kernel:
             for arg in definition.outputs
             for dtype in arg.dtypes(attrs)
         ]
+        # Most ops skip the grouping and flattening, which cost more than a small array's sums.
+        self._is_flat = rule.state is None and not any(arg.is_list for arg in definition.inputs)
+        self._gives_one = len(definition.outputs) == 1 and not definition.outputs[0].is_list
 
     def __call__(self, *inputs: Any) -> list[Any]:
         try:
-            return self._flatten(self._apply(list(inputs)))
+            result = self._apply(list(inputs))
+            if self._gives_one:
+                return [_cast(result, self._output_types[0])]
+            return self._flatten(result)
         except (ValueError, TypeError, IndexError, ArithmeticError) as error:
             # NumPy and JAX already check shapes, so rules need not repeat them.
             raise InvalidArgumentError(str(error)) from error
@@ -158,7 +165,11 @@ class Kernel:
         rule = self.rule
         for index, convert, name in self._statics:
             values[index] = convert(values[index], name)
-        if rule.runs is Runs.JAX or any(_is_jax(values[index]) for index in self._operands):
+        on_jax = rule.runs is Runs.JAX
+        for index in self._operands:
+            if type(values[index]) is not np.ndarray and isinstance(values[index], jax.Array):
+                on_jax = True
+        if on_jax:
             for index in self._tensors:
                 if type(values[index]) is np.ndarray and values[index].dtype != object:
                     values[index] = jnp.asarray(values[index])
@@ -166,6 +177,8 @@ class Kernel:
             for index in self._tensors:
                 if getattr(values[index], "dtype", None) in _HALVES:
                     values[index] = values[index].astype(np.float32)
+        if self._is_flat:
+            return rule.function(*values, **self._keywords)
         keywords = self._keywords if rule.state is None else self._keywords | {"state": values[-1]}
         return rule.function(
             *[values[at] if type(at) is int else tuple(values[at]) for at in self._groups],
@@ -188,13 +201,9 @@ def _is_object(op_type: str, arg: ArgDef, dtype: DType) -> bool:
     return is_array or arg.is_ref or dtype in (DType.resource, DType.variant)
 
 
-def _is_jax(value: Any) -> bool:
-    return type(value) is not np.ndarray and isinstance(value, jax.Array)
-
-
 def _cast(value: Any, dtype: np.dtype[Any] | None) -> Any:
     if dtype is None:
         return value
-    if not _is_jax(value):
+    if isinstance(value, _NUMPY_VALUES) or not isinstance(value, jax.Array):
         return np.asarray(value, dtype)
     return value if value.dtype == dtype and not value.weak_type else value.astype(dtype)

@@ -129,3 +129,15 @@ def test_cancellation_callbacks():
     manager.start_cancel()
     assert manager.is_cancelled and not manager.deregister_callback(kept)
     assert fired == ["kept"]
+
+
+@pytest.mark.oracle
+def test_tensorflows_async_wait_clears_the_failure_too():
+    import tensorflow as tf
+    from tensorflow.python.eager import context
+
+    with context.execution_mode(context.ASYNC):
+        tf.raw_ops.MatMul(a=M, b=TALL)
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            context.async_wait()
+        assert tf.raw_ops.Neg(x=1).numpy() == -1

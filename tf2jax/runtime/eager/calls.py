@@ -122,7 +122,7 @@ def _numpy_form(block: Block) -> Function | None:
 
 def freeze(value: Any) -> Hashable:
     """Attrs as part of a cache key. Values that only compare equal, like 0.0 and -0.0, differ."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _PLAIN_ATTRS:
         return kind, value
     if kind is list or kind is tuple:
@@ -130,7 +130,7 @@ def freeze(value: Any) -> Hashable:
     if kind is dict or isinstance(value, Mapping):
         return tuple([(name, freeze(item)) for name, item in value.items()])
     if kind is float:
-        return value.hex()
+        return float.hex(value)
     if kind is FunctionRef:
         return kind, value.name, freeze(value.attrs)
     if isinstance(value, np.ndarray | np.generic | jax.Array):

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
+from tf2jax_kernels.arrays import Array
 
 _CPU = 1
 _NUMPY_TYPE_CODES = (0, 1, 2, 5, 6)  # int, uint, float, complex and bool
@@ -48,7 +49,7 @@ class _Producer(NamedTuple):
         return self.device
 
 
-def read_dlpack(source: Any) -> np.ndarray | jax.Array:
+def read_dlpack(source: Any) -> Array:
     """An array on the memory of a capsule, or of an object that has `__dlpack__`."""
     is_object = hasattr(source, "__dlpack__")
     try:

@@ -136,7 +136,7 @@ class Op:
         )
 
     def _append(self, arg: ArgDef | None, values: Sequence[Any]) -> None:
-        dtype = arg and (arg.dtype or self._attrs.get(arg.type_attr))
+        dtype = (arg.dtype or self._attrs.get(arg.type_attr)) if arg else None
         handles = [
             value
             if isinstance(value, TensorHandle)
