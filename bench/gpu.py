@@ -17,7 +17,7 @@ import numpy as np
 from bench import weightless, zoo
 from bench.cases import TOLERANCE, Case, relative_error
 from bench.engines import ours
-from bench.worker import time_calls
+from bench.worker import time_calls, warm_up
 from tf2jax.errors import Error
 from tf2jax_kernels.target import PRECISIONS
 
@@ -37,6 +37,7 @@ def measure(name: str, case: Case, args: argparse.Namespace) -> bool:
             started = time.perf_counter()
             outputs = run(feeds)
             first_call = time.perf_counter() - started
+            warm_up(partial(run, feeds))
             milliseconds = 1e3 * median(time_calls(partial(run, feeds), args.seconds))
             # The last call counts too, as the first may have come before the compile.
             error = max(relative_error(got, expected) for got in (outputs, run(feeds)))

@@ -16,6 +16,8 @@ from bench.cases import CACHE, Case
 from bench.engines import ENGINES
 from bench.environment import call_in
 
+_WARM_UP_SECONDS = 1.0
+
 
 def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
     """Durations of calls for about this long, after one that refills the caches."""
@@ -29,6 +31,19 @@ def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
     return durations
 
 
+def peak_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def warm_up(call: Callable[[], object]) -> None:
+    """Engines compile some code only once it proves hot, which must not land in a timed turn."""
+    for _ in range(5):
+        durations = time_calls(call, _WARM_UP_SECONDS)
+        if len(durations) > 2 and max(durations) < max(3 * min(durations), 0.02):
+            return
+
+
 def serve(engine: str, folder: str) -> None:
     """Answers each line of input, a number of seconds, with a line of JSON."""
     with os.fdopen(os.dup(1), "w", buffering=1) as replies:
@@ -39,13 +54,13 @@ def serve(engine: str, folder: str) -> None:
             outputs = run(feeds)
             finished = time.time()
             error, is_close = case.check(outputs)
+            warm_up(lambda: run(feeds))
         except Exception as failure:
             traceback.print_exc()
             print(json.dumps({"failure": f"{type(failure).__name__}: {failure}"}), file=replies)
             return
         gc.collect()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak *= 1 if sys.platform == "darwin" else 1024
+        peak = peak_bytes()
         report = {"finished": finished, "error": error, "is_close": is_close, "peak": peak}
         print(json.dumps(report), file=replies)
         for line in sys.stdin:
