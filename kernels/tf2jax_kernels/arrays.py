@@ -9,6 +9,8 @@ import numpy as np
 # The two libraries share an interface but no base type, so a checker cannot follow either.
 type Array = Any
 
+_UNTRACED = frozenset([np.ndarray, np.bool_, bool, int, float, list])  # quicker than isinstance
+
 
 def namespace(*arrays: Array) -> Any:
     """`jax.numpy` if any argument is a JAX array or tracer, otherwise `numpy`."""
@@ -24,4 +26,6 @@ def namespace_for_sizes(*sizes: Any) -> Any:
 
 
 def is_traced(*arrays: Array) -> bool:
-    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+    return not _UNTRACED.issuperset(map(type, arrays)) and any(
+        isinstance(array, jax.core.Tracer) for array in arrays
+    )

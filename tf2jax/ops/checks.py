@@ -54,8 +54,10 @@ def require(
     Compiled code only reports that some check failed. The runtime then replays the region on
     concrete values, so a callable `message` is free to read them.
     """
+    if condition is True or condition is np.True_:
+        return
     if not is_traced(condition):
-        if not np.all(np.asarray(condition)):
+        if not np.asarray(condition).all():
             raise error(message if isinstance(message, str) else message())
     elif (checks := _current.get()) is not None:
         checks.conditions.append(jax.numpy.all(condition))

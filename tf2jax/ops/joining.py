@@ -18,7 +18,10 @@ from tf2jax_kernels.arrays import namespace
 @rule("Pack")
 def pack(values: Sequence[Tensor], *, axis: int) -> Tensor:
     arrays = [boxed(value) for value in values]
-    return namespace(*arrays).stack(arrays, check_axis(axis, arrays[0].ndim + 1))
+    xp, axis = namespace(*arrays), check_axis(axis, arrays[0].ndim + 1)
+    if xp is np and axis == 0:
+        return np.concatenate([array[None] for array in arrays])  # A third of the time of np.stack.
+    return xp.stack(arrays, axis)
 
 
 @rule("Unpack")

@@ -1,6 +1,8 @@
 """Slices and strided slices, read or written, at positions that may be traced."""
 
+import functools
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +37,7 @@ class _Window:
         if 0 in self.shape:
             return zeros(self.shape, value)
         if namespace(value) is np:
-            return value[*self._slices(), ...].reshape(self.shape)
+            return value[*self.slices(), ...].reshape(self.shape)
         if self.offsets:
             value = self._read_box(value)
         spans = self._ascending()
@@ -50,17 +52,17 @@ class _Window:
             return target
         value = value.reshape(self.sizes)
         if namespace(target, value) is np:
-            return updated(target, (*self._slices(), ...), value)
+            return updated(target, (*self.slices(), ...), value)
         spans = self._ascending()
         if all(span.step == 1 for span in spans):
             starts = self._starts([span.start for span in spans])
             return jax.lax.dynamic_update_slice(target, self._oriented(value), starts)
         if not self.offsets:
-            return updated(target, self._slices(), value)
-        box = updated(self._read_box(target), self._slices(), value)
+            return updated(target, self.slices(), value)
+        box = updated(self._read_box(target), self.slices(), value)
         return jax.lax.dynamic_update_slice(target, box, self._starts([0] * len(spans)))
 
-    def _slices(self) -> tuple[slice, ...]:
+    def slices(self) -> tuple[slice, ...]:
         return tuple(slice(s.start, s.stop if s.stop >= 0 else None, s.step) for s in self.spans)
 
     def _ascending(self) -> list[range]:
@@ -182,7 +184,24 @@ def strided_slice(
     shrink_axis_mask: int,
 ) -> Tensor:
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    if type(value) is np.ndarray and begin.ndim == end.ndim == 1:
+        bounds = tuple(begin.tolist()), tuple(end.tolist()), tuple(strides)
+        index, shape = _numpy_index(value.shape, *bounds, masks)
+        return value[index].reshape(shape) if 0 not in shape else zeros(shape, value)
     return _strided_window(value.shape, begin, end, strides, masks).read(value)
+
+
+@functools.lru_cache(maxsize=4096)
+def _numpy_index(
+    shape: tuple[int, ...],
+    begin: tuple[int, ...],
+    end: tuple[int, ...],
+    strides: tuple[int, ...],
+    masks: tuple[int, int, int, int, int],
+) -> tuple[tuple[Any, ...], list[int]]:
+    """Host code takes the same few slices again and again."""
+    window = _strided_window(shape, np.array(begin, int), np.array(end, int), list(strides), masks)
+    return (*window.slices(), ...), window.shape
 
 
 @rule("StridedSliceGrad")
