@@ -129,7 +129,8 @@ def _start_up(
     skipped, prefix = [], source.checkpoint
     if prefix is not None and meta_graph.saver_def.restore_op_name:
         restore = _node(session, meta_graph.saver_def.restore_op_name)
-        feeds = _restore_feeds(meta_graph, prefix, assets)
+        # It may be run again from another folder. A prefix may end in a slash, which must stay.
+        feeds = _restore_feeds(meta_graph, os.path.join(os.getcwd(), prefix), assets)
         skipped = run([restore], feeds, excused=UnimplementedError)
     if init_op := meta_graphs.init_op(meta_graph):
         init = [_node(session, init_op)]

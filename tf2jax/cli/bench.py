@@ -56,12 +56,12 @@ def bench(args: argparse.Namespace) -> int:
 
 
 def _measure(args: argparse.Namespace) -> tuple["Benchmark", dict[str, float]]:
-    from tf2jax.api.tools.entry import Entry
-    from tf2jax.cli.request import CompletedInputs
+    from tf2jax.cli.request import CompletedInputs, load_entry
 
-    model = options.load_model(args)
+    entry = load_entry(args)
+    model = entry.model
     choice = {"signature": args.signature, "fetches": args.fetch}
-    completed = CompletedInputs(Entry(model, **choice), args)
+    completed = CompletedInputs(entry, args)
     length = {"seconds": args.seconds, "calls": args.calls}
     with completed as inputs:
         result = tf2jax.benchmark(

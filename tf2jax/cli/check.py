@@ -70,12 +70,11 @@ def check(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> tuple["CheckResult", list[str]]:
-    from tf2jax.api.tools.entry import Entry
-    from tf2jax.cli.request import CompletedInputs, given_inputs
+    from tf2jax.cli.request import CompletedInputs, given_inputs, load_entry
     from tf2jax.formats.array_files import read_arrays, write_npz
 
-    model = options.load_model(args)
-    entry = Entry(model, args.signature, args.fetch)
+    entry = load_entry(args)
+    model = entry.model
     names = "signature", "against_device", "against_precision", "rtol", "atol"
     choices: dict[str, Any] = {"fetches": args.fetch, **{x: getattr(args, x) for x in names}}
     if args.reference is None:

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from tf2jax.cli.options import add_model_options, comma_list, load_model
+from tf2jax.cli.terminal import show
 
 if TYPE_CHECKING:
     from tf2jax.cli.options import Commands
@@ -64,10 +65,10 @@ def export(args: argparse.Namespace) -> int:
         batch_size=args.batch_size,
         platforms=args.platforms,
     )
-    print(f"wrote {args.output} for {', '.join(manifest['platforms'])}")
+    show(f"wrote {args.output} for {', '.join(manifest['platforms'])}")
     for role in ("input", "output"):
         for name, tensor in manifest[f"{role}s"].items():
-            print(f"{role:6}  {name}  {tensor['dtype']} [{', '.join(map(str, tensor['shape']))}]")
+            show(f"{role:6}  {name}  {tensor['dtype']} [{', '.join(map(str, tensor['shape']))}]")
     return 0
 
 

@@ -37,6 +37,9 @@ def add_parser(commands: "Commands") -> None:
         metavar="TENSOR",
         help="a tensor that you will feed, so that what lies before it does not count",
     )
+    parser.add_argument(
+        "--find", metavar="TEXT", help="only list the tensors whose name or op contains this"
+    )
     parser.add_argument("--all", action="store_true", help="list every op and parameter")
     parser.add_argument("--html", metavar="FILE", help="also write a page that draws the graph")
     options.add_json_option(parser)
@@ -44,6 +47,8 @@ def add_parser(commands: "Commands") -> None:
 
 
 def inspect(args: argparse.Namespace) -> int:
+    if args.find is not None:
+        return _find(args)
     options.check_writable(args.html, "--html", "an .html file", args.model)
     with progress(args.verbose):
         report = _report(args)
@@ -51,7 +56,23 @@ def inspect(args: argparse.Namespace) -> int:
         count = sum(tensor.size for tensor in report.parameters)
         show_json({**dataclasses.asdict(report), "parameter_count": count})
     else:
-        show(*_lines(report, args.all))
+        show(*_lines(report, args.all, bool(args.fetch)))
+    return 0
+
+
+def _find(args: argparse.Namespace) -> int:
+    if args.html:
+        raise InvalidArgumentError("--find writes no page; the page has a search of its own")
+    with progress(args.verbose):
+        from tf2jax.api.tools.inspection import find_tensors
+
+        found = find_tensors(options.load_model(args), args.find)
+    if not found:
+        raise NotFoundError(f"no tensor has {args.find!r} in its name or op")
+    if args.json:
+        show_json([{"op": op, **dataclasses.asdict(tensor)} for op, tensor in found])
+    else:
+        show(*table((tensor.name, op, tensor.form) for op, tensor in found))
     return 0
 
 
@@ -96,12 +117,13 @@ def _bare_checkpoint(path: str) -> "Report | None":
         return None  # Any file might be a V1 checkpoint.
 
 
-def _lines(report: "Report", is_whole: bool) -> Iterator[str]:
+def _lines(report: "Report", is_whole: bool, is_chosen: bool) -> Iterator[str]:
     version = report.tensorflow_version
     yield f"{report.kind} {report.path}" + f", from TensorFlow {version}" * bool(version)
     tensors = report.parameters
     total = f"{sum(x.size for x in tensors):,} in {counted(len(tensors), 'tensor')}"
-    facts = [("parameters", f"{total}, {byte_size(sum(x.bytes for x in tensors))}")]
+    size = byte_size(sum(x.bytes for x in tensors))
+    facts = [("parameters", f"{total}, {size}" if tensors else "none")]
     if report.kind != "checkpoint":
         ops = f"{sum(report.ops.values()):,} of {counted(len(report.ops), 'op type')}"
         functions = f", with {counted(report.functions, 'function')}" * bool(report.functions)
@@ -112,7 +134,7 @@ def _lines(report: "Report", is_whole: bool) -> Iterator[str]:
     yield from table([fact for fact in facts if fact[1]], "  ")
     for entry in report.entries:
         yield ""
-        yield from _entry_lines(entry, is_whole)
+        yield from _entry_lines(entry, is_whole, is_chosen)
     if report.ops:
         yield from ("", "Ops in the file", *_op_lines(report.ops, is_whole, "  "))
     is_whole = is_whole or report.kind == "checkpoint" or len(tensors) <= _LARGEST_PARAMETERS
@@ -123,8 +145,9 @@ def _lines(report: "Report", is_whole: bool) -> Iterator[str]:
         yield from table([(tensor.name, tensor.form) for tensor in tensors], "  ")
 
 
-def _entry_lines(entry: "EntryReport", is_whole: bool) -> Iterator[str]:
-    yield "Graph" if entry.signature is None else f"Signature {entry.signature}"
+def _entry_lines(entry: "EntryReport", is_whole: bool, is_chosen: bool) -> Iterator[str]:
+    guess = "Likely inputs and outputs (--find looks for other tensors)"
+    yield f"Signature {entry.signature}" if entry.signature else "Graph" if is_chosen else guess
     if entry.error is not None:
         yield from (f"  {line}" for line in f"cannot run: {entry.error}".split("\n"))
         return
@@ -135,6 +158,8 @@ def _entry_lines(entry: "EntryReport", is_whole: bool) -> Iterator[str]:
         if len(shown) < len(tensors):
             rows.append((role, f"and {len(tensors) - len(shown)} more", "(--all lists them)"))
     yield from table(rows, "  ")
+    if entry.parameter_count:
+        yield f"  uses {counted(entry.parameter_count, 'parameter')}"
     compiled, host = sum(entry.compiled.values()), sum(entry.host.values())
     if compiled:
         yield f"  compiles {counted(compiled, 'node')} into {counted(entry.regions, 'XLA region')}"

@@ -10,9 +10,20 @@ from tf2jax.api.tensor_specs import list_specs
 from tf2jax.api.tools.entry import Entry
 from tf2jax.api.tools.input_files import from_json, read_input
 from tf2jax.api.tools.made_up import make_up_inputs
-from tf2jax.errors import Error, InvalidArgumentError
+from tf2jax.cli.options import load_model
+from tf2jax.errors import Error, InvalidArgumentError, NotFoundError
 from tf2jax.formats.array_files import read_arrays
 from tf2jax.formats.files import read_file
+
+_MOST_LISTED = 4
+
+
+def load_entry(args: argparse.Namespace) -> Entry:
+    model = load_model(args)
+    try:
+        return Entry(model, args.signature, args.fetch)
+    except NotFoundError as error:
+        raise error.within("--signature") from None
 
 
 def given_inputs(entry: Entry, args: argparse.Namespace) -> dict[str, Any]:
@@ -45,7 +56,8 @@ class CompletedInputs:
     @property
     def notes(self) -> list[str]:
         shapes = [f"{name} {shape}" for name, shape in self.made_up.items()]
-        listed = ", ".join(shapes[:8]) + f" and {len(shapes) - 8} more" * (len(shapes) > 8)
+        more = len(shapes) - _MOST_LISTED
+        listed = ", ".join(shapes[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
         return [f"made up with seed {self._seed}: {listed}"] if shapes else []
 
     def __enter__(self) -> Mapping[str, Any]:
@@ -84,7 +96,7 @@ def _named_values(entry: Entry, path: str) -> dict[str, Any] | None:
         if len(arrays) == len(entry.inputs) == 1 and not _is_input(entry, *arrays):
             return None
         return arrays
-    if not path.lower().endswith(".json"):
+    if not (path.lower().endswith(".json") and os.path.exists(path)):
         return None
     try:
         values = json.loads(read_file(path))

@@ -5,7 +5,7 @@ import reprlib
 import textwrap
 from typing import TYPE_CHECKING
 
-from tf2jax.cli.options import add_model_options, add_request_options, check_writable, load_model
+from tf2jax.cli.options import add_model_options, add_request_options, check_writable
 from tf2jax.cli.terminal import printable, progress, show
 
 if TYPE_CHECKING:
@@ -39,11 +39,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace) -> dict[str, "np.ndarray"]:
-    from tf2jax.api.tools.entry import Entry
-    from tf2jax.cli.request import given_inputs
+    from tf2jax.cli.request import given_inputs, load_entry
     from tf2jax.formats.array_files import write_npz
 
-    entry = Entry(load_model(args), args.signature, args.fetch)
+    entry = load_entry(args)
     outputs = entry.run(given_inputs(entry, args))
     if args.output is not None:
         write_npz(args.output, outputs)
@@ -64,7 +63,7 @@ def summarize(name: str, value: "np.ndarray") -> str:
             wide = value.astype(np.float64)
             spread = f"min {wide.min():.6g}  mean {wide.mean():.6g}  max {wide.max():.6g}"
         is_one_row = value.size == value.shape[-1]  # such as a classifier's scores
-        return f"{heading}  {spread}" + f" at {wide.argmax()}" * is_one_row
+        return f"{heading}  {spread}{f' at {wide.argmax()}' if is_one_row else ''}"
     text = np.array2string(
         value,
         precision=4,

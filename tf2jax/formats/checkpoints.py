@@ -35,6 +35,9 @@ class CheckpointReader:
         with _within(f"checkpoint {self.prefix}"):
             self._checkpoint = version(self.prefix)
 
+    def __repr__(self) -> str:
+        return f"<CheckpointReader of {len(self)} tensors at {self.prefix}>"
+
     @property
     def names(self) -> list[str]:
         """Sorted. A partitioned variable appears once."""

@@ -104,6 +104,8 @@ def check(
         outputs = _compare_all(values, expected, tolerance)
         wrong = [tensors[output.name] for output in outputs if not output.passed]
         divergence, notes = _locate(model, feeds, wrong, other, tolerance) if wrong else (None, [])
+    if empty := [name for name, value in expected.items() if not value.size]:
+        notes.append(f"nothing was compared in the empty {list_choices(empty)}; try other inputs")
     return CheckResult(subject, against, outputs, divergence, notes, inputs, expected)
 
 
@@ -169,7 +171,7 @@ def _check_recorded(
     first = next((op for op in in_order(found.values(), feeds) if op in wrong), None)
     if wrong:
         notes.append("only tensors that the reference holds were compared; add more to narrow down")
-    divergence = first and _divergence(first, wrong[first])
+    divergence = _divergence(first, wrong[first]) if first else None
     against = "the reference outputs"
     return CheckResult(subject, against, differences, divergence, notes, inputs, dict(reference))
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax.api.tensor_specs import TensorSpec
 from tf2jax.api.tools.inlining import called_body
 from tf2jax.compiler.shapes.inference import ShapeInference
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.formats.attr_values import attr_bytes
+from tf2jax.formats.attr_values import Shape, attr_bytes
 from tf2jax.formats.choices import list_choices
 from tf2jax.formats.tensors import as_array
 from tf2jax.graph.graph import Operation, Output
@@ -40,6 +41,13 @@ def find_reader(tensor: Output) -> Operation | None:
             pending += [each for each in onward if each not in seen]
             seen.update(onward)
     return None
+
+
+def with_batch(spec: TensorSpec, tensor: Output) -> TensorSpec:
+    """An input that declares no rank is still a vector if a batch parser reads it."""
+    readers = [use.operation.op_type for use in tensor.consumers if use.index == 0]
+    is_vector = spec.shape.dims is None and {"ParseExample", "ParseExampleV2"} & {*readers}
+    return spec._replace(shape=Shape((-1,))) if is_vector else spec
 
 
 def features_of(parser: Operation) -> dict[str, Feature]:

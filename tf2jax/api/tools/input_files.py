@@ -38,6 +38,7 @@ def read_input(
     form, colon, rest = source.partition(":")
     if not (colon and form in _PREFIXES) or os.path.exists(source):
         form, rest = "", source
+    spec = examples.with_batch(spec, tensor)
     is_string = spec.dtype is DType.string
     if form == "text":
         return _fit(os.fsencode(rest), spec)

@@ -61,6 +61,7 @@ class EntryReport:
     signature: str | None
     inputs: list[TensorReport] = field(default_factory=list)
     outputs: list[TensorReport] = field(default_factory=list)
+    parameter_count: int = 0  # without those that only training or other signatures use
     regions: int = 0
     compiled: dict[str, int] = field(default_factory=dict)
     host: dict[str, int] = field(default_factory=dict)
@@ -137,6 +138,17 @@ def inspect_checkpoint(path: PathLike) -> Report:
     return Report(os.fspath(path), "checkpoint", tensors, prefix)
 
 
+def find_tensors(model: Model, text: str) -> list[tuple[str, TensorReport]]:
+    """Each tensor whose name or op contains the text, with that op."""
+    shapes = ShapeInference()
+    return [
+        (operation.op_type, describe(tensor.name, tensor.dtype, shapes.shape_or_unknown(tensor)))
+        for operation in model.graph.operations
+        for tensor in operation.outputs
+        if text.lower() in f"{tensor.name} {operation.op_type}".lower()
+    ]
+
+
 def describe(name: str, dtype: DType | None, shape: Shape) -> TensorReport:
     dims = None if shape.dims is None else [None if size < 0 else size for size in shape.dims]
     return TensorReport(name, dtype and dtype.name, dims)
@@ -191,8 +203,8 @@ def _inspect_entry(
     except Error as error:
         return EntryReport(key, error=error.message)
     specs = [entry.input_spec(name) for name in feeds]
+    needed = ancestors(results.values(), entry.targets, feeds.values())
     if entry.signature is None:
-        needed = ancestors(results.values(), [], feeds.values())
         optional = [op for op in needed if op.op_type == "PlaceholderWithDefault" and not op.defect]
         specs += [model.input_spec(operation.name) for operation in optional]
         feeds = {spec.name: model.graph.as_output(spec.name) for spec in specs}
@@ -201,6 +213,7 @@ def _inspect_entry(
         key,
         _describe_all(feeds, {spec.name: spec for spec in specs}, shapes),
         _describe_all(results, declared, shapes),
+        parameter_count=sum(tensor.size for tensor in _parameters(needed)),
         regions=len({each.region for each in places} - {None}),
         compiled=_tally(each.op for each in places if each.region),
         host=_tally(each.op for each in places if not (each.region or each.problem)),

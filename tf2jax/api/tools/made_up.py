@@ -1,6 +1,8 @@
 """Makes up seeded inputs that a model is likely to accept."""
 
+import contextlib
 import io
+import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,8 +21,7 @@ from tf2jax.graph.graph import Operation, Output
 from tf2jax.ops.audio import encode_wav
 from tf2jax.ops.extras import import_extra
 
-_SIZE = 64  # for an open height, width or length
-_LARGER_SIZES = (224, 512)
+_SIZES = (64, 224, 512)  # for an open height, width or length
 _SAMPLE_RATE = 16_000
 _IMAGE_FORMATS = {"Jpeg": "JPEG", "Png": "PNG", "Image": "PNG", "Gif": "GIF", "Bmp": "BMP"}
 _WORDS = ("the", "a", "model", "reads", "good", "bad", "text", "and", "runs", "fast", "if", "1")
@@ -60,11 +61,9 @@ def make_up_inputs(
             inputs[name] = _structure(entry, part[1], part[2], batch).astype(spec.dtype.numpy)
             continue
         if tensor not in chosen:
-            guesses = list(dict.fromkeys(_guesses(spec.shape, tensor, nodes, batch)))
-            fitting = (
-                g for g in guesses if len(guesses) == 1 or _fits(chosen | {tensor: g}, nodes)
-            )
-            chosen[tensor] = next(fitting, guesses[0])
+            shape = examples.with_batch(spec, tensor).shape
+            guesses = list(dict.fromkeys(_guesses(shape, tensor, nodes, batch)))
+            chosen[tensor] = _best_guess(tensor, guesses, chosen, nodes)
         reader = examples.find_reader(tensor) if spec.dtype is DType.string else None
         inputs[name] = _values(name, spec.dtype, chosen[tensor], reader, random)
     return inputs
@@ -87,35 +86,58 @@ def _guesses(
     dims = shape.dims
     if dims is None:
         dims = ShapeInference().shape_or_unknown(tensor).dims
-    ranks = [(), (-1,), (-1,) * 2, (-1,) * 4, (-1,) * 3, (-1,) * 5]
-    widths = list(dict.fromkeys([3, 1, *_first_weight_sizes(nodes)]))
-    for size in (_SIZE, *_LARGER_SIZES):
-        for form in ranks if dims is None else [dims]:
-            filled = [n if n >= 0 else size if axis else batch for axis, n in enumerate(form)]
-            is_last_open = len(form) > 1 and form[-1] < 0
-            for last in (widths if len(form) > 3 else [size, *widths]) if is_last_open else [None]:
-                yield tuple(filled) if last is None else (*filled[:-1], last)
+    forms = [(-1,) * rank for rank in (0, 1, 2, 4, 3, 5)] if dims is None else [dims]
+    widths = [*_feature_counts(nodes), 3, 1]
+    # The first axis may also be a height or a time, as it is for one colour image.
+    for is_batched in (False,) if dims == (-1, -1, 3) else (True, False):
+        for size, form in itertools.product(_SIZES, forms):
+            filled = [size if n < 0 else n for n in form]
+            if is_batched and form[:1] == (-1,):
+                filled[0] = batch
+            if len(form) < 2 or form[-1] >= 0:
+                yield tuple(filled)
+                continue
+            for last in widths if len(form) > 3 else [size, *widths]:
+                yield (*filled[:-1], last)
 
 
-def _first_weight_sizes(nodes: Sequence[Operation]) -> list[int]:
-    """What the first layers could take as their number of features."""
-    products = [node for node in nodes if node.op_type in ("MatMul", "Conv2D", "Conv3D")]
-    weights = [node.inputs[1] for node in products[:2] if not node.defect]
-    shapes = [ShapeInference().shape_or_unknown(weight).dims or () for weight in weights]
-    return [size for dims in shapes for size in dims[-2:] if size > 0]
+def _feature_counts(nodes: Sequence[Operation]) -> Iterator[int]:
+    """What the first layers could take as the last size."""
+    inference, sound = ShapeInference(), [node for node in nodes if not node.defect]
+    for node in [node for node in sound if node.op_type in ("MatMul", "Conv2D", "Conv3D")][:1]:
+        dims = inference.shape_or_unknown(node.inputs[1]).dims or ()
+        yield from (size for size in dims[-2:] if size > 0)
+    for node in [node for node in sound if node.op_type == "Reshape"][:1]:
+        dims = inference.shape_or_unknown(node.outputs[0]).dims or ()
+        yield math.prod(size for size in dims if size > 0)
 
 
-def _fits(shapes: Mapping[Output, tuple[int, ...]], nodes: Sequence[Operation]) -> bool:
-    inference = ShapeInference()
-    try:
+def _best_guess(
+    tensor: Output,
+    guesses: Sequence[tuple[int, ...]],
+    chosen: Mapping[Output, tuple[int, ...]],
+    nodes: Sequence[Operation],
+) -> tuple[int, ...]:
+    """The first that fits every node, or else the one that gets furthest."""
+    reached = {}
+    for guess in guesses:
+        reached[guess] = len(guesses) > 1 and _count_fitting({**chosen, tensor: guess}, nodes)
+        if reached[guess] == len(nodes):
+            break
+    return max(reached, key=reached.__getitem__)
+
+
+def _count_fitting(shapes: Mapping[Output, tuple[int, ...]], nodes: Sequence[Operation]) -> int:
+    inference, count = ShapeInference(), 0
+    with contextlib.suppress(Error):
         for tensor, dims in shapes.items():
             inference.promise(tensor, Shape(dims))
         for node in nodes:
-            for tensor in node.outputs[:1]:
-                inference.shape(tensor)
-    except Error:
-        return False
-    return True
+            dims = inference.shape(node.outputs[0]).dims or ()
+            if 0 in dims and re.search("Conv|Pool", node.op_type):
+                break  # The input is too small to leave anything.
+            count += 1
+    return count
 
 
 def _values(
@@ -165,7 +187,7 @@ def _string(reader: Operation | None, random: np.random.Generator) -> bytes:
     for ending, image_format in _IMAGE_FORMATS.items():
         if op.endswith(ending):
             pixels, file = (
-                random.integers(256, size=(_SIZE, _SIZE, 3), dtype=np.uint8),
+                random.integers(256, size=(_SIZES[0], _SIZES[0], 3), dtype=np.uint8),
                 io.BytesIO(),
             )
             import_extra("PIL.Image", "image").fromarray(pixels).save(file, image_format)

@@ -55,6 +55,6 @@ def _places(
             number = next(numbers)
             yield from (Place(node.name, node.op, number) for node in walk(step.block.nodes))
             continue
-        yield Place(step.name, step.op, problem=step.error and step.error.message)
+        yield Place(step.name, step.op, problem=step.error.message if step.error else None)
         for inner in closed_blocks(step):
             yield from _places(inner, platform, demotions, numbers)

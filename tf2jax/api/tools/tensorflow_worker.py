@@ -100,8 +100,10 @@ class TensorFlow:
 def serve() -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A graph may print.
-    while sys.stdin.buffer.peek():
-        function, arguments = pickle.load(sys.stdin.buffer)
+    requests = os.fdopen(sys.stdin.fileno(), "rb")
+    reply: tuple[Any, str | None]
+    while requests.peek():
+        function, arguments = pickle.load(requests)
         try:
             reply = function(*arguments), None
         except Exception as error:

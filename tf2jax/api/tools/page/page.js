@@ -127,7 +127,7 @@ function arrange() {
     }
   }
   const lines = [...edges.values()];
-  const options = { nodesep: 22, ranksep: 26, ...(boxes.size > 1500 && { ranker: "longest-path" }) };
+  const options = { nodesep: 22, ranksep: 34, ...(boxes.size > 1500 && { ranker: "longest-path" }) };
   layout([...boxes.values()], lines, options, {});
   size = { width: 1, height: 1 };
   for (const box of boxes.values()) {
@@ -159,7 +159,7 @@ function drawItem(item, { x, y, width, height }, layer) {
   const activate = () => (item.children ? toggle(item) : select(item));
   group.onkeydown = (event) => event.key === "Enter" && activate();
   if (item.isOpen) {
-    add(group, "text", `▾ ${major}`, { x: 6, y: 13 }).onclick = activate;
+    add(group, "text", `▾ ${major}`, { x: 6, y: 12 }).onclick = activate;
     return;
   }
   group.onclick = activate;
