@@ -7,7 +7,7 @@ from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.region import Region
 from tf2jax.runtime.warmth import Warmth
 
-# Tests count compiles and patch rules; those of the disk cache turn it on, in a folder of their own.
+# Tests count compiles and patch rules; those of the disk cache turn it on in their own folder.
 os.environ["TF2JAX_CACHE"] = "off"
 
 
