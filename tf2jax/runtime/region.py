@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from tf2jax.compiler.batches import stage
-from tf2jax.compiler.evaluator import Routine, host_routine, to_host
+from tf2jax.compiler.evaluator import Routine, to_host
 from tf2jax.compiler.partition import RegionSpec
 from tf2jax.compiler.program import Value, walk
 from tf2jax.errors import InvalidArgumentError
@@ -22,6 +22,7 @@ from tf2jax.ops.rules import Runs
 from tf2jax.runtime.disk_cache import DiskCache
 from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.executable import Executable
+from tf2jax.runtime.shape_memo import remembering_routine
 from tf2jax.runtime.statistics import totals
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
 
@@ -65,7 +66,8 @@ class Region:
         )
         # How long a loop takes on NumPy is anyone's guess.
         is_lazy = (is_lazy or spec.follows_data) and all(node.op != "While" for node in nodes)
-        self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES)
+        is_on_cpu = engine.target.platform == "cpu"
+        self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES, is_on_cpu)
         self._runners: dict[Hashable, _Runner] = {}
         self._disk = DiskCache(spec, self.inputs, self._constants, engine)
         self._calls = 0
@@ -191,7 +193,7 @@ class Region:
 
     @functools.cached_property
     def _host_routine(self) -> Routine:
-        return host_routine(self._spec.block)
+        return remembering_routine(self._spec.block)
 
     def _interpret(self, inputs: Sequence[Any], commit: bool = True) -> list[Any]:
         stand_ins = _StandIns(to_host)

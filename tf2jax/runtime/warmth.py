@@ -1,14 +1,16 @@
 """Decides when a region's input shapes have earned a compile.
 
 A compile costs as much as hundreds of small NumPy calls. Shapes that come from the caller usually
-recur, so the first few compile at once. Others must prove themselves: by returning at a steady
-interval, or by having cost as much on NumPy as a compile would.
+recur, so the first few compile at once, as long as most calls do bear that out. Others must prove
+themselves: by returning at a steady interval, or by having cost as much on NumPy as a compile
+would.
 """
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 FREE_COMPILES = 8
+_SPECULATION_SECONDS = 1.0  # what free compiles may cost while shapes show no sign of recurring
 _MAX_REMEMBERED = 1024
 _DISPATCH_SECONDS = 80e-6  # below this, calling compiled code is no faster
 
@@ -23,14 +25,20 @@ class _History:
 
 
 class Warmth:
-    def __init__(self, node_count: int, free_compiles: int) -> None:
+    def __init__(self, node_count: int, free_compiles: int, is_on_cpu: bool) -> None:
         self._compile_seconds = 0.05 + 0.003 * node_count
         self._free_compiles = free_compiles
+        # Beside an accelerator NumPy is no substitute for compiled code.
+        affordable = max(1, int(_SPECULATION_SECONDS / self._compile_seconds))
+        self._speculations = affordable if is_on_cpu else free_compiles
+        self._misses = 0
         self._seen: dict[Hashable, _History] = {}
 
     def should_compile(self, key: Hashable, call: int) -> bool:
         """Notes that the region's call number `call` found no executable for `key`."""
-        if self._free_compiles:
+        self._misses += 1
+        shapes_recur = call - self._misses >= self._misses - 1
+        if self._free_compiles and (shapes_recur or self._misses <= self._speculations):
             self._free_compiles -= 1
             return True
         history = self._seen.get(key)

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from tf2jax import Session
+from tf2jax.runtime.region import Region
+from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
+
+
+@pytest.mark.parametrize(
+    ("calls_per_shape", "is_on_cpu", "count"),
+    [(1, True, 1), (2, True, FREE_COMPILES), (1, False, FREE_COMPILES)],
+)
+def test_a_large_region_compiles_freely_only_if_shapes_recur(calls_per_shape, is_on_cpu, count):
+    warmth = Warmth(500, FREE_COMPILES, is_on_cpu)
+    assert sum(warmth.should_compile(n, 1 + n * calls_per_shape) for n in range(50)) == count
+
+
+def test_remembered_shape_arithmetic_follows_attrs_and_values(g, monkeypatch):
+    monkeypatch.setattr(Region, "_runner_for", lambda *args: None)
+    x = g.input(dtype=np.int32)
+    fetches = [g.StridedSlice(x, [1], [2], [1], end_mask=mask) for mask in (0, 1)]
+    session, fed = Session(g.graph), np.empty(3, np.int32)
+    for values in [1, 2, 3], [4, 5, 6], [1, 2, 3]:
+        fed[:] = values
+        got = session.run(fetches, {x: fed})
+        assert [y.tolist() for y in got] == [values[1:2], values[1:]]
+        fed = fed if values[0] == 1 else fed.copy()
