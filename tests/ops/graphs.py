@@ -7,6 +7,7 @@ import pkgutil
 import numpy as np
 
 import tests.ops.cases
+from tests.ops import records
 from tests.ops.dsl import Fed, Function, Op, Out, Variable, const, normal
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.formats.attr_values import FunctionRef, Shape
@@ -17,6 +18,16 @@ FAMILIES = [module.name for module in pkgutil.iter_modules(tests.ops.cases.__pat
 
 def load_cases(family):
     return importlib.import_module(f"tests.ops.cases.{family}").CASES
+
+
+def value_cases():
+    """The cases whose outputs are compared, as opposed to those that expect an error."""
+    return [
+        case
+        for family in FAMILIES
+        for case in load_cases(family)
+        if case.want is not None or "outputs" in records.read(family).get(str(case), {})
+    ]
 
 
 class Builder:

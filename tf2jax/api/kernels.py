@@ -9,8 +9,8 @@ from tf2jax.errors import InvalidArgumentError, NotFoundError
 from tf2jax.formats.attr_values import Attr
 from tf2jax.graph import op_registry
 from tf2jax.graph.attr_kinds import element_kind
+from tf2jax.ops.platforms import needs_cpu
 from tf2jax.ops.registry import find_rule
-from tf2jax.ops.rules import Runs
 
 _DEVICE_TYPES = ("CPU", "GPU", "TPU")
 
@@ -27,14 +27,16 @@ def registered_kernels(op_type: str | None = None) -> list[KernelDef]:
     for name in supported_ops():
         if op_type in (None, name) and (op_def := op_registry.find_op_def(name)):
             rule = find_rule(name)
-            on_cpu = rule is not None and (rule.runs is Runs.HOST or rule.cpu_only)
             constraints = {
                 attr.name: attr.allowed
                 for attr in op_def.attrs.values()
                 if attr.allowed and element_kind(attr.kind) == "type"
             }
-            device_types = _DEVICE_TYPES[:1] if on_cpu else _DEVICE_TYPES
-            kernels += [KernelDef(name, device, constraints) for device in device_types]
+            kernels += [
+                KernelDef(name, device, constraints)
+                for device in _DEVICE_TYPES
+                if device == "CPU" or rule is None or not needs_cpu(rule, device.lower())
+            ]
     return kernels
 
 

@@ -29,7 +29,7 @@ HIDES_NAN = np.where(np.arange(2**15) == 77, nan, 1).astype(np.float32)
 CASES = [
     *(
         Case(op, "broadcast", [normal(2, 1), normal(3)])
-        for op in ["AddV2", "Atan2", "Mul", "RealDiv", "SquaredDifference", "Sub"]
+        for op in ["Add", "AddV2", "Atan2", "Mul", "RealDiv", "SquaredDifference", "Sub"]
     ),
     Case("Add", "strings", [strings(["a", "b\0"]), strings("c")]),
     Case("AddV2", "keeps_64_bits", [i64(2**53), i64(1)]),
