@@ -1,5 +1,5 @@
-from . import monitoring as monitoring
 from . import config as config
+from . import monitoring as monitoring
 from .api.composite_values import RaggedValue as RaggedValue
 from .api.composite_values import SparseValue as SparseValue
 from .api.custom_ops import define_op as define_op
@@ -12,7 +12,9 @@ from .api.interop.convert import MissingInputError as MissingInputError
 from .api.interop.convert import convert as convert
 from .api.interop.convert import convert_from_restored as convert_from_restored
 from .api.interop.convert import convert_functional as convert_functional
-from .api.interop.convert import convert_functional_from_restored as convert_functional_from_restored
+from .api.interop.convert import (
+    convert_functional_from_restored as convert_functional_from_restored,
+)
 from .api.interop.jax_function import JaxFunction as JaxFunction
 from .api.kernels import AttrBuilder as AttrBuilder
 from .api.kernels import registered_kernels as registered_kernels

@@ -1,5 +1,6 @@
 """Lets one routine run on NumPy or JAX, whichever its arguments are."""
 
+import math
 from typing import Any
 
 import jax
@@ -23,6 +24,11 @@ def namespace(*arrays: Array) -> Any:
 def namespace_for_sizes(*sizes: Any) -> Any:
     """`numpy`, unless one of these sizes is a symbol of `jax.export`, which only JAX can use."""
     return jnp if any(map(jax.export.is_symbolic_dim, sizes)) else np
+
+
+def is_within(size: Any, least: int, most: float = math.inf) -> bool:
+    """For choosing a special form by size: false for a symbol of `jax.export`."""
+    return not jax.export.is_symbolic_dim(size) and bool(least <= size <= most)
 
 
 def is_traced(*arrays: Array) -> bool:

@@ -16,7 +16,7 @@ from jax import lax
 
 from tf2jax_kernels import winograd
 from tf2jax_kernels.ahead import is_weight, prepared
-from tf2jax_kernels.arrays import Array, namespace
+from tf2jax_kernels.arrays import Array, is_within, namespace
 from tf2jax_kernels.products import as_operand, cast, matmul, sum_dtype
 from tf2jax_kernels.target import current_target
 from tf2jax_kernels.windows import Window, overlap_add, patches, spread_out, taps
@@ -73,7 +73,7 @@ def _choose_form(x: Array, filters: Array, window: Window) -> Form:
         if outputs <= 8 and depth >= 16 and not window.is_strided:
             return _product_first
         places = x.shape[0] * math.prod(window.placements(x.shape))
-        if depth >= 128 and not jax.export.is_symbolic_dim(places) and places <= 64:
+        if depth >= 128 and is_within(places, 0, 64):
             return _by_patches
     return _by_xla
 

@@ -28,7 +28,7 @@ def space_to_batch_nd(
 ) -> Tensor:
     _check_blocks(value, blocks, paddings, "paddings")
     count = len(blocks)
-    batch, rest = len(value), value.shape[count + 1 :]
+    batch, rest = value.shape[0], value.shape[count + 1 :]
     value = pad(value, [[0, 0], *paddings, *[[0, 0]] * len(rest)])
     grid = [_divide(value.shape[i + 1], block, "padded size") for i, block in enumerate(blocks)]
     split = [size for pair in zip(grid, blocks, strict=True) for size in pair]
@@ -44,7 +44,7 @@ def batch_to_space_nd(
 ) -> Tensor:
     _check_blocks(value, blocks, crops, "crops")
     count = len(blocks)
-    batch, rest = _divide(len(value), math.prod(blocks), "batch size"), value.shape[count + 1 :]
+    batch, rest = _divide(value.shape[0], math.prod(blocks), "batch size"), value.shape[count + 1 :]
     sizes = [value.shape[i + 1] * block for i, block in enumerate(blocks)]
     if any(sum(pair) > size for pair, size in zip(crops, sizes, strict=True)):
         raise InvalidArgumentError(f"crops {crops} exceed the spatial sizes {sizes}")

@@ -12,7 +12,7 @@ from tf2jax.ops.registry import rule
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import ShapeOnly, Static, Tensor
 from tf2jax.ops.support import stop_gradient
-from tf2jax_kernels.arrays import namespace
+from tf2jax_kernels.arrays import namespace, namespace_for_sizes
 
 
 def zero(dtype: Any) -> np.ndarray:
@@ -43,14 +43,14 @@ def zeros_like(value: ShapeOnly[Tensor], *, T: DType) -> Tensor:
         raise UnimplementedError("a resource handle has no zero")
     if T is DType.variant:
         return np.frompyfunc(lambda item: item.zeros_like(), 1, 1)(boxed(value))
-    return np.broadcast_to(zero(T.numpy), value.shape)
+    return namespace_for_sizes(*value.shape).broadcast_to(zero(T.numpy), value.shape)
 
 
 @rule("OnesLike")
 def ones_like(value: ShapeOnly[Tensor], *, T: DType) -> Tensor:
     if not T.is_numeric:
         raise UnimplementedError(f"there are no ones of type {T}")
-    return np.broadcast_to(np.ones((), T.numpy), value.shape)
+    return namespace_for_sizes(*value.shape).broadcast_to(np.ones((), T.numpy), value.shape)
 
 
 def boxed(value: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ def split_sizes(
 
 @rule("Tile")
 def tile(value: Tensor, multiples: Static[list[int]]) -> Tensor:
-    if len(multiples) != value.ndim or min(multiples, default=0) < 0:
+    if len(multiples) != value.ndim or any(count < 0 for count in multiples):
         raise InvalidArgumentError(
             f"{multiples} must be {value.ndim} counts, none of them negative"
         )

@@ -13,7 +13,7 @@ from tf2jax.ops.checks import check_axis
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.support import finite_limits, stop_gradient, with_partials
-from tf2jax_kernels.arrays import namespace, namespace_for_sizes
+from tf2jax_kernels.arrays import is_within, namespace, namespace_for_sizes
 
 # NumPy's sums along outer axes add one row at a time; beyond this many, float32 drifts.
 _MAX_NAIVE_TERMS = 1024
@@ -127,7 +127,7 @@ def arg_max(x: Tensor, axis: Static[np.ndarray]) -> Tensor:
     if x.dtype.kind == "f":
         # TensorFlow looks for values above the lowest finite one, so it passes over NaNs.
         x = xp.fmax(stop_gradient(x), finite_limits(x.dtype)[0])
-    if on_xla_cpu(x) and x.size >= _MIN_TWO_PASS_SIZE and size <= 2**24:
+    if on_xla_cpu(x) and is_within(x.size, _MIN_TWO_PASS_SIZE) and is_within(size, 0, 2**24):
         # Two vectorised float reductions beat XLA's scalar loop over (value, index) pairs.
         positions = jax.lax.broadcasted_iota(np.float32, x.shape, along)
         return jnp.where(x == x.max(along, keepdims=True), positions, size).min(along).astype(int)

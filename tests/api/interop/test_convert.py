@@ -58,10 +58,8 @@ def test_variables_become_parameters_and_come_back_updated(tf):
     network = tf_keras.Sequential(layers)
     function = tf.function(lambda x: network(x, training=True))
     converted, params = tf2jax.convert(function, np.zeros_like(X))
-    assert [name for name, value in params.items() if not value.trainable] == [
-        "bn/moving_mean",
-        "bn/moving_variance",
-    ]
+    held = {name for name, value in params.items() if not value.trainable}
+    assert held == {"bn/moving_mean", "bn/moving_variance"}
     y, updated = jax.jit(converted)(params, X)
     gradient = jax.grad(lambda p: (converted(p, X)[0] * X[:, :1]).sum())(params)
     with tf.GradientTape() as tape:
@@ -192,7 +190,7 @@ def test_a_tf1_module_wrapped_in_a_function(tf, tmp_path):
     v1 = tf.compat.v1
     with tf.Graph().as_default(), v1.Session() as session:
         x = v1.placeholder(tf.float32, [None, 3])
-        y = x * v1.get_variable("gain", initializer=4.0, use_resource=False)
+        y = x * v1.get_variable("gain", initializer=4.0, use_resource=True)
         session.run(v1.global_variables_initializer())
         v1.saved_model.simple_save(session, str(tmp_path / "module"), {"x": x}, {"y": y})
     module = tf.saved_model.load(str(tmp_path / "module"))

@@ -44,6 +44,11 @@ class FlatFunction:
         has_custom_gradients = any("_gradient_op_type" in n.attr for n in _all_nodes(graph_def))
         self._asks_tensorflow = has_custom_gradients and settings["convert_custom_gradient"]
         for node in _all_nodes(graph_def):
+            if node.op in ("Variable", "VariableV2"):
+                raise UnimplementedError(
+                    f"TensorFlow keeps the value of the ref variable {node.name!r} out of reach; "
+                    "open the model with tf2jax.load and use its to_jax"
+                )
             _apply_settings(node, settings)
         graph = Graph()
         graph.import_graph_def(graph_def.SerializeToString(), validate=False)
@@ -165,7 +170,7 @@ def name_variables(concrete: Any, names: dict[int, str]) -> None:
 
 def _is_inexact(value: Any) -> bool:
     dtype = getattr(value.dtype, "as_numpy_dtype", value.dtype)
-    return bool(jax.dtypes.issubdtype(dtype, np.inexact))
+    return bool(jax.numpy.issubdtype(dtype, np.inexact))
 
 
 def _all_nodes(graph_def: Any) -> Iterator[Any]:

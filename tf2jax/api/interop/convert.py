@@ -1,7 +1,7 @@
 """The entry points of DeepMind's tf2jax, for those who hold a `tf.function` and not a file."""
 
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -51,7 +51,7 @@ class AnnotatedFunction:
         self._settings = current_settings()
         self._names: dict[int, str] = {}
         self._concrete, self._flat = concrete, self._compile(concrete, self._settings)
-        self._retraced: dict[Hashable, tuple[Any, FlatFunction]] = {}
+        self._retraced: dict[tuple[Any, ...], tuple[Any, FlatFunction]] = {}
         self.__name__ = getattr(function, "__name__", "converted")
         self.structured_inputs = concrete.structured_input_signature
         self.structured_outputs = tensorflow().nest.map_structure(
@@ -143,8 +143,8 @@ class AnnotatedFunction:
         # This is the one setting that counts at the call and that changes the graph.
         setting = "xlacallmodule_strict_checks"
         settings = self._settings | {setting: self._settings[setting] and get_config(setting)}
-        key = tuple((type(spec), spec) for spec in specs), settings[setting]
-        is_traced = key[0] == tuple((type(spec), spec) for spec in traced)
+        old, new = (tuple((type(leaf), leaf) for leaf in leaves) for leaves in (traced, specs))
+        is_traced, key = old == new, (settings[setting], *new)
         if is_traced and settings == self._settings:
             return self._concrete, self._flat
         if key not in self._retraced:

@@ -1,5 +1,6 @@
 """Writes a model as a folder that runs with JAX alone. docs/jax.md describes the format."""
 
+import dataclasses
 import functools
 import json
 import os
@@ -10,6 +11,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.errors import InconclusiveDimensionOperation
+from jax.extend.mlir import passmanager, serialize_portable_artifact
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
 
 from tf2jax.api.interop.endpoints import Endpoints
 from tf2jax.api.interop.pure_program import PureProgram
@@ -55,10 +59,10 @@ def export(
         "cpu",
         is_frozen=lambda name: True,
     )
+    inputs = _input_types(endpoints.specs, shapes, batch_size)
     for name, target in targets.items():
         if host := program.host_nodes(target.platform):
             raise UnimplementedError(f"{name} cannot run {host[0].describe()}\n{_FEWER_PLATFORMS}")
-    inputs = _input_types(endpoints.specs, shapes, batch_size)
     weights = program.state | program.weights
     try:
         exported = _export(program, list(endpoints.fetches), weights, inputs, targets)
@@ -72,7 +76,7 @@ def export(
             f"cannot export with symbolic sizes: {str(error).splitlines()[0]}\n"
             "Give fixed sizes with batch_size= and shapes=, or --batch-size and --shape"
         ) from error
-    outputs, _, _ = exported.out_tree.unflatten(exported.out_avals)
+    outputs, _, _ = jax.tree.unflatten(exported.out_tree, exported.out_avals)
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -82,10 +86,11 @@ def export(
         "outputs": _describe(outputs),
         "state": sorted(program.written),
     }
+    exported, text = _without_locations(exported)
     files = {
         FUNCTION: bytes(exported.serialize()),
         WEIGHTS: _safetensors(weights),
-        TEXT: exported.mlir_module().encode(),
+        TEXT: text.encode(),
         MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n",
     }
     _write_folder(path, files)
@@ -119,6 +124,19 @@ def _export(
         return jax.export.export(jax.jit(main), platforms=list(targets))(types, inputs)
 
 
+def _without_locations(exported: jax.export.Exported) -> tuple[jax.export.Exported, str]:
+    """Also the module as text. Locations hold the paths of the exporting machine's Python files."""
+    with mlir.make_ir_context():
+        module = exported.mlir_module(serialized=False)
+        passmanager.PassManager.parse("builtin.module(strip-debuginfo)").run(module.operation)
+        text = str(module)
+        # The same StableHLO version as jax.export chooses, so its guarantees still hold.
+        age = stablehlo.StablehloCompatibilityRequirement.WEEK_4
+        version = stablehlo.get_version_from_compatibility_requirement(age)
+        serialized = serialize_portable_artifact(module, version, True)
+    return dataclasses.replace(exported, mlir_module_serialized=serialized), text
+
+
 def _input_types(
     specs: Mapping[str, TensorSpec], shapes: Shapes, batch_size: int | None
 ) -> dict[str, jax.ShapeDtypeStruct]:
@@ -136,7 +154,7 @@ def _input_types(
         sizes = shapes[name] if name in shapes else _declared_sizes(spec, batch_size)
         text = sizes if isinstance(sizes, str) else ",".join(map(str, sizes))
         try:
-            shape = jax.export.symbolic_shape(text, scope=scope)
+            shape: Any = jax.export.symbolic_shape(text, scope=scope)
         except ValueError:
             raise InvalidArgumentError(f"{text!r} is not a shape such as batch,224,224,3") from None
         if not spec.shape.accepts(shape) or any(type(n) is int and n < 0 for n in shape):

@@ -19,6 +19,8 @@ from tf2jax_kernels.ahead import Recipe, with_weights
 from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.target import Target
 
+type _Outcome = tuple[list[Any], dict[str, Any]]
+
 
 class PureCall:
     """Arguments are cast to the graph's dtypes, and new state back to the dtypes it came in."""
@@ -30,13 +32,9 @@ class PureCall:
         self._traces: dict[Hashable, tuple[ScopedCall, list[jax.Array]]] = {}
         self._dtypes = [value.dtype.numpy for value in program.feeds]
         self._dtypes += [array.dtype for array in program.state.values()]
-        self._sets_shapes = [
-            value in program.concrete and not value.dtype.is_floating for value in program.feeds
-        ]
+        self._sets_shapes = [value in program.concrete for value in program.feeds]
 
-    def __call__(
-        self, inputs: Sequence[Any], state: Mapping[str, Any]
-    ) -> tuple[list[Any], dict[str, Any]]:
+    def __call__(self, inputs: Sequence[Any], state: Mapping[str, Any]) -> _Outcome:
         """The outputs, and the new values of the state that is written."""
         static = {
             at: np.array(value, self._dtypes[at])
@@ -50,9 +48,7 @@ class PureCall:
             return self._shard_automatically(run, arguments)
         return run(*arguments)
 
-    def _run(
-        self, static: Mapping[int, np.ndarray], *arguments: Any
-    ) -> tuple[list[Any], dict[str, Any]]:
+    def _run(self, static: Mapping[int, np.ndarray], *arguments: Any) -> _Outcome:
         key = trace_key(arguments), *((at, value.tobytes()) for at, value in static.items())
         if (trace := self._traces.get(key)) is None:
             if len(self._traces) >= MAX_EXECUTABLES:
@@ -64,7 +60,9 @@ class PureCall:
             self._report(position, passed, arguments)
         return results.outputs, results.updates
 
-    def _shard_automatically(self, run: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    def _shard_automatically(
+        self, run: Callable[..., _Outcome], arguments: Sequence[Any]
+    ) -> _Outcome:
         """Rules name no shardings, so XLA chooses them. Results follow the batch and the state."""
         count, types = len(self.program.feeds), list(map(jax.typeof, arguments))
         batches = {x.shape[:1]: x.sharding.spec[:1] for x in types[:count] if any(x.sharding.spec)}
@@ -74,7 +72,8 @@ class PureCall:
             [P(*batches.get(y.shape[:1], ())) for y in outputs],
             {name: state[name].sharding.spec for name in updates},
         )
-        return auto_axes(run, out_sharding=specs)(*arguments)
+        outcome: _Outcome = auto_axes(run, out_sharding=specs)(*arguments)
+        return outcome
 
     def _trace(
         self, arguments: Sequence[Any], static: Mapping[int, np.ndarray]

@@ -91,8 +91,8 @@ class PureProgram:
             array = value.fixed
             if array is None or array.dtype == object or value in self.concrete:
                 continue
-            if variable := variable_behind(value):
-                name = names[variable]
+            if source := variable_behind(value):
+                name = names[source]
             elif array.size > MAX_LITERAL_SIZE:
                 name = f"{value.node.name if value.node else 'constant'}#{len(self.weights)}"
             else:
@@ -142,8 +142,8 @@ class PureProgram:
                 raise
             raise UnimplementedError(
                 f"{error.message.partition('): ')[0]}) takes a size or an axis from a traced "
-                "value, and XLA needs it at compile time\nIf that comes from an input, pass a NumPy "
-                "array that `jit` does not trace; otherwise feed the node's output instead"
+                "value, and XLA needs it at compile time\nIf that comes from an input, pass a "
+                "NumPy array that `jit` does not trace; otherwise feed the node's output instead"
             ) from None
         return Results(outputs, {name: stand_ins[name].read() for name in self.written}, checks)
 

@@ -34,7 +34,7 @@ class ScopedCall:
 
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
-            return self._structure.unflatten(_call_p.bind(*arguments, call=self))
+            return jax.tree.unflatten(self._structure, _call_p.bind(*arguments, call=self))
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

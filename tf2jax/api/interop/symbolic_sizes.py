@@ -13,7 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.compiler.program import Block, Node, walk
-from tf2jax.errors import UnimplementedError
+from tf2jax.errors import InvalidArgumentError, UnimplementedError
+from tf2jax.formats.attr_values import Attrs
+from tf2jax.ops.checks import require
 from tf2jax.ops.rules import Kernel
 from tf2jax.ops.signature import Role
 
@@ -65,6 +67,8 @@ class _SymbolicKernel(Kernel):
             return self._follow(inputs)
         except jax.errors.InconclusiveDimensionOperation as error:
             raise UnimplementedError(str(error)) from error
+        except (TypeError, ValueError, IndexError) as error:
+            raise InvalidArgumentError(str(error)) from error
 
     def _follow(self, inputs: Sequence[Any]) -> list[Any]:
         known = [self._table[id(x)][1] if id(x) in self._table else x for x in inputs]
@@ -75,12 +79,14 @@ class _SymbolicKernel(Kernel):
         if sizes is not None:
             dtypes = [value.dtype.numpy for value in self._node.outputs]
             return list(map(self._remember, sizes, dtypes))
+        if self._node.op in _SLICES and any(map(jax.export.is_symbolic_dim, inputs[0].shape)):
+            return [_SLICES[self._node.op](*known, self._node.attrs)]
         static = [at for at in symbolic if self.roles[at] is Role.STATIC]
         if not static:
             return self._kernel(*inputs)
         if self._node.op == "Range":
-            bounds = [value.item() for value in known]
-            return [jnp.arange(*bounds, dtype=self._node.outputs[0].dtype.numpy)]
+            start, limit, step = (value.item() for value in known)
+            return [jnp.arange(start, limit, step, self._node.outputs[0].dtype.numpy)]
         # NumPy cannot make an array of a symbolic shape either, so the rule must run on JAX.
         return self._kernel(
             *[
@@ -114,7 +120,7 @@ class _SymbolicKernel(Kernel):
             return [np.frompyfunc(_ARITHMETIC[node.op], 2, 1)(*[x.astype(object) for x in known])]
         if node.op == "Prod" and symbolic == [0]:
             axes = tuple(known[1].ravel().tolist())
-            return [np.prod(known[0], axes, keepdims=bool(node.attrs["keep_dims"]))]
+            return [np.multiply.reduce(known[0], axes, keepdims=node.attrs["keep_dims"])]
         if node.op == "Cast" and node.outputs[0].dtype.numpy.itemsize >= 4:
             return [known[0]]
         return None
@@ -127,6 +133,40 @@ class _SymbolicKernel(Kernel):
         tracer = jnp.stack(parts).reshape(elements.shape)
         self._table[id(tracer)] = tracer, elements
         return tracer
+
+
+def _strided_slice(value: Any, begin: Any, end: Any, strides: Any, attrs: Attrs) -> Any:
+    """The rule works with `range`s, which take no symbols; JAX's own indexing does."""
+    masks = {name: int(attrs[f"{name}_mask"]) for name in _MASKS}
+    index: list[Any] = []
+    axis = 0
+    for entry, stride in enumerate(strides.tolist()):
+        flags = {name for name, mask in masks.items() if mask >> entry & 1}
+        if "ellipsis" in flags:
+            index.append(...)
+            later = range(entry + 1, len(strides))
+            axis = value.ndim - sum(not masks["new_axis"] >> at & 1 for at in later)
+        elif "new_axis" in flags:
+            index.append(None)
+        else:
+            first = None if "begin" in flags else begin[entry]
+            last = None if "end" in flags else end[entry]
+            if "shrink_axis" in flags:
+                position, size = jnp.asarray(begin[entry]), jnp.asarray(value.shape[axis])
+                require((-size <= position) & (position < size), "the index is out of range")
+            index.append(begin[entry] if "shrink_axis" in flags else slice(first, last, stride))
+            axis += 1
+    return value[tuple(index)]
+
+
+def _slice(value: Any, begin: Any, sizes: Any, attrs: Attrs) -> Any:
+    axes = list(zip(begin.tolist(), sizes.tolist(), value.shape, strict=True))
+    limits = [limit if size == -1 else start + size for start, size, limit in axes]
+    return jax.lax.slice(value, begin.tolist(), limits)
+
+
+_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+_SLICES: dict[str, Callable[..., Any]] = {"Slice": _slice, "StridedSlice": _strided_slice}
 
 
 def _staged(value: Any) -> Any:
