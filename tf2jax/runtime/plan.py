@@ -17,8 +17,9 @@ from tf2jax.compiler.evaluator import (
 )
 from tf2jax.compiler.partition import Demotions, RegionSpec, partition
 from tf2jax.compiler.pipeline import optimize
-from tf2jax.compiler.program import Block, mutates
+from tf2jax.compiler.program import Block, Value, mutates
 from tf2jax.compiler.weights import variable_behind
+from tf2jax.errors import Error
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.region import Region
 
@@ -56,14 +57,20 @@ class _Prepared:
         self.function = prepare(program.main, engine)
 
     def refresh_weights(self) -> bool:
-        """Follows assignments to variables; False if the rewrites no longer fit their shapes."""
+        """Follows assignments to variables; False if the program must be made afresh for them."""
         if all(map(operator.is_, [variable.value for variable in self.variables], self._sources)):
             return True
         with self._engine.resources.update_lock, np.errstate(all="ignore"):
             for variable, old in zip(self.variables, self._sources, strict=True):
                 if variable.value is None or variable.value.shape != old.shape:
                     return False
-            self._place(self._derive())
+            try:
+                arrays = self._derive()
+            except Error:
+                return False  # It is an error only if the node runs.
+            if not all(map(_still_fits, self._values, arrays)):
+                return False
+            self._place(arrays)
         return True
 
     def _place(self, arrays: Sequence[Any]) -> None:
@@ -76,6 +83,15 @@ class _Prepared:
             weights.append(array if array.dtype.kind in "iubO" else self._engine.place(array))
         self.weights = weights
         self._sources: list[Any] = [variable.value for variable in self.variables]
+
+
+def _still_fits(value: Value, array: Any) -> bool:
+    """Regions count on a derived weight's shape, and rewrites on its being finite."""
+    old = value.weight
+    if old is None or variable_behind(value):
+        return True
+    is_finite = old.dtype.kind != "f" or np.isfinite(array).all() or not np.isfinite(old).all()
+    return array.shape == old.shape and bool(is_finite)
 
 
 def prepare(
