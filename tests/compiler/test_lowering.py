@@ -49,6 +49,11 @@ def test_a_long_chain_needs_no_recursion(g):
     assert Session(g.graph).run([y], {"x": 1.0}) == [1]
 
 
+def test_the_retired_placeholder_can_be_fed(g):
+    x = g.PlaceholderV2(dtype=np.float32, shape=[])
+    assert Session(g.graph).run([g.Neg(x)], {x: 2.0}) == [-2]
+
+
 def test_a_constant_predicate_hides_the_other_branch(g):
     off, on = g.Switch(g.input(), True)
     unsupported = g.PyFunc(off, token="t", Tout=[np.float32])

@@ -57,6 +57,7 @@ CASES = [
     Case("PlaceholderV2", "unfed", [], {"dtype": FLOAT, "shape": [2]}),
     Case("PartitionedCall", "unary", [normal(3)], CALL),
     Case("StatefulPartitionedCall", "unary", [normal(3)], CALL),
+    Case("SymbolicGradient", "unary", [normal(3), normal(3, seed=1)], CALL, gradient=False),
     conditional("If", "flag", boolean(True), unary("Sin"), unary("Cos")),
     conditional(
         "StatelessIf", "computed", Op("Less", [f32(2), f32(1)]), unary("Sin"), unary("Cos")

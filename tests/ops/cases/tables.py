@@ -120,6 +120,12 @@ CASES = [
         for count in (2, 3)
     ],
     run(
+        "counts_each_key_once",
+        Op("MutableHashTableV2", attrs=WORDS_TO_IDS),
+        ("LookupTableInsertV2", WORDS[[0, 1, 0]], IDS),
+        ("LookupTableSizeV2",),
+    ),
+    run(
         "edits",
         Op("MutableHashTableV2", attrs=WORDS_TO_IDS),
         ("LookupTableInsertV2", WORDS[[0, 1, 0]], IDS),
