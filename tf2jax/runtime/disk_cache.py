@@ -37,7 +37,7 @@ class DiskCache:
         self, inputs: Sequence[Any], static: Collection[int], build: Callable[[], Executable]
     ) -> Executable:
         store = configured_store()
-        key = store and self._key(inputs, static)
+        key = self._key(inputs, static) if store else None
         if store is None or key is None or is_labelling():
             return build()
         found = self._load(store, key)
@@ -81,9 +81,10 @@ class DiskCache:
         device = self._engine.device.jax_device
         if b"lapack_" in serialized:
             _bind_lapack()
-        return serialize_executable.deserialize_and_load(
+        compiled: jax.stages.Compiled = serialize_executable.deserialize_and_load(
             serialized, in_tree, out_tree, device.client, [device]
         )
+        return compiled
 
     def _save(self, store: DiskStore, key: str, result: Executable | Node) -> None:
         try:

@@ -22,7 +22,7 @@ from tf2jax.ops.rules import Runs
 from tf2jax.runtime.disk_cache import DiskCache
 from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.executable import Executable
-from tf2jax.runtime.shape_memo import remembering_routine
+from tf2jax.runtime.interpreter import interpreted_routine
 from tf2jax.runtime.statistics import totals
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
 
@@ -193,7 +193,7 @@ class Region:
 
     @functools.cached_property
     def _host_routine(self) -> Routine:
-        return remembering_routine(self._spec.block)
+        return interpreted_routine(self._spec.block)
 
     def _interpret(self, inputs: Sequence[Any], commit: bool = True) -> list[Any]:
         stand_ins = _StandIns(to_host)
