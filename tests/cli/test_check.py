@@ -40,6 +40,7 @@ def nested(g, save):
         (f32([1, 2]), f32([1, np.inf]), False),
         (f32([1e-9, 2e-9]), f32([2e-9, 1e-9]), False),
         (f32([1, 2, 3.1, -1e9]), f32([1, 2, 3, -1e9]), False),
+        (f32([5, 1e-6, 1e-12, 1e-12, 1e-12]), f32([5, 2e-6, 1e-12, 1e-12, 1e-12]), True),
         (f32([1, 1e-6]), np.float64([1, 0]), True),
         (f32([1, 1]), f32([[1, 1]]), False),
         (f32(1), np.int32(1), False),
@@ -61,6 +62,14 @@ def test_the_first_divergence_is_found_inside_a_call(nested, cli):
     assert result["first_divergence"]["node"] == "call/product"
     assert 1e-4 < result["outputs"][0]["max_error"] < 1 and not result["passed"]
     assert cli(f"{command} --atol 1").endswith("PASSED\n")
+
+
+def test_a_region_behind_a_host_op_is_checked_as_compiled(g, save, cli):
+    rows = g.Reshape(g.Unique(g.input(shape=(512,)))[0], [-1, 64])
+    g.MatMul(rows, np.random.default_rng(0).normal(size=(64, 64)).astype(f32), name="y")
+    save()
+    text = cli(f"check m.pb --fetch y {LOSSY} --against-precision highest", status=3)
+    assert "diverges: y (MatMul)" in text
 
 
 def test_a_recorded_reference_is_checked_again(nested, cli):

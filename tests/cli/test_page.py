@@ -109,7 +109,7 @@ def test_scopes_open_and_fold(page):
 def test_places_have_their_own_colours(page):
     find(page, "last")
     fills = page.locator(".node .box").evaluate_all("all => all.map(x => x.getAttribute('fill'))")
-    assert len(set(fills)) == 4  # The ends, the region, the host and the unsupported node.
+    assert len(set(fills)) == 5  # The ends, two regions, the host and the unsupported node.
     assert "On the host: 1 node" in page.text_content("#legend")
     page.select_option("#view", index=1)
     assert page.locator("#legend li").all_text_contents() == ["XLA region 1: 61 nodes"]

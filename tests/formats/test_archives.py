@@ -77,7 +77,7 @@ def test_only_plain_files_are_unpacked(kind, tmp_path):
 
 @pytest.mark.parametrize("file", ["m.zip", "m.tgz"])
 def test_expansion_is_limited(file, tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 50_000)
+    monkeypatch.setattr(archives, "ALWAYS_UNPACKED_BYTES", 50_000)
     with pytest.raises(tf2jax.ResourceExhaustedError, match="more than 50,000 bytes"):
         tf2jax.load(pack(tmp_path / file, "zeros", bytes(50_001)))
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from tf2jax.cli import bench, check, export, inspect, run
 from tf2jax.cli.terminal import tell
 from tf2jax.errors import Error
+from tf2jax.limits import exhaustion_errors, time_limit
 
 _COMMANDS = (inspect, run, check, bench, export)
 
@@ -33,15 +34,12 @@ def _show_warning(message: Warning | str, *source: object, **details: object) ->
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), exhaustion_errors(), time_limit(args.timeout):
             warnings.showwarning = _show_warning
             status: int = args.command(args)
         sys.stdout.flush()
     except Error as error:
         tell("error", error.message)
-        return 1
-    except MemoryError:
-        tell("error", "out of memory; try a smaller batch")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -47,6 +47,18 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE",
         help="a Python module or file that registers custom ops; may be repeated",
     )
+    group = parser.add_argument_group("what the model may do")
+    for verb, default in ("read", "its folder and checkpoint"), ("write", "nowhere"):
+        group.add_argument(
+            f"--allow-{verb}",
+            action="append",
+            default=[],
+            metavar="PATH",
+            help=f"a file or folder that its ops may {verb}; may be repeated (default: {default})",
+        )
+    group.add_argument(
+        "--timeout", type=at_least(0.001), metavar="SECONDS", help="give up after this long"
+    )
 
 
 def add_request_options(parser: argparse.ArgumentParser) -> None:
@@ -146,4 +158,12 @@ def comma_list(text: str) -> list[str]:
 def load_model(args: argparse.Namespace) -> "tf2jax.Model":
     for library in args.library:
         tf2jax.load_library(library)
-    return tf2jax.load(args.model, args.tags, args.checkpoint, args.device, args.precision)
+    return tf2jax.load(
+        args.model,
+        args.tags,
+        args.checkpoint,
+        args.device,
+        args.precision,
+        allow_read=args.allow_read,
+        allow_write=args.allow_write,
+    )

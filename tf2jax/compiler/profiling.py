@@ -30,7 +30,14 @@ def is_labelling() -> bool:
 def label_host_node(function: Callable[..., Any], name: str, op: str) -> Any:
     if not is_labelling():
         return function
-    return jax.profiler.annotate_function(function, name, op=op, runs="host")
+
+    def labelled(*inputs: Any) -> Any:
+        # Waiting for the region before it is not this node's time.
+        jax.block_until_ready([x for x in inputs if isinstance(x, jax.Array)])
+        with jax.profiler.TraceAnnotation(name, op=op, runs="host"):
+            return function(*inputs)
+
+    return labelled
 
 
 def label_region[F: Callable[..., Any]](function: F) -> F:

@@ -15,10 +15,7 @@ from typing import IO, NamedTuple
 
 from tf2jax.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
 from tf2jax.formats.files import make_parent, os_errors
-
-MAX_MEMBERS = 10_000
-MAX_RATIO = 20
-ALWAYS_ALLOWED_BYTES = 1 << 30
+from tf2jax.limits import ALWAYS_UNPACKED_BYTES, MAX_ARCHIVE_MEMBERS, MAX_ARCHIVE_RATIO
 
 _ZIP = b"PK\x03\x04"
 _TAR = re.compile(rb"\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar", re.DOTALL)
@@ -45,15 +42,15 @@ def is_archive(path: str) -> bool:
 
 def unpack(path: str, folder: str) -> None:
     """Writes plain files only. Both libraries stop reading a member at its declared size."""
-    room = limit = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * os.path.getsize(path))
+    room = limit = max(ALWAYS_UNPACKED_BYTES, MAX_ARCHIVE_RATIO * os.path.getsize(path))
     try:
         with os_errors(f"cannot unpack {path}"):
             for count, member in enumerate(_members(path), 1):
                 room -= member.size
-                if room < 0 or count > MAX_MEMBERS:
+                if room < 0 or count > MAX_ARCHIVE_MEMBERS:
                     raise ResourceExhaustedError(
-                        f"{path} expands to more than {limit:,} bytes or {MAX_MEMBERS:,} files; "
-                        + _UNPACK_IT
+                        f"{path} expands to more than {limit:,} bytes or {MAX_ARCHIVE_MEMBERS:,} "
+                        "files; " + _UNPACK_IT
                     )
                 _write(member, folder, path)
     except _DAMAGE as error:

@@ -2,17 +2,31 @@
 
 A compile costs as much as hundreds of small NumPy calls. Shapes that come from the caller usually
 recur, so the first few compile at once, as long as most calls do bear that out. Others must prove
-themselves: by returning at a steady interval, or by having cost as much on NumPy as a compile
-would.
+themselves: by returning at a steady interval, or by having lost as much time on NumPy as a compile
+would take.
 """
 
-from collections.abc import Hashable
+import contextlib
+import contextvars
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 FREE_COMPILES = 8
 _SPECULATION_SECONDS = 1.0  # what free compiles may cost while shapes show no sign of recurring
+_SHARE_SAVED = 0.5  # of a call's time on NumPy, once it is compiled
 _MAX_REMEMBERED = 1024
 _DISPATCH_SECONDS = 80e-6  # below this, calling compiled code is no faster
+_is_eager = contextvars.ContextVar("is_eager", default=False)
+
+
+@contextlib.contextmanager
+def compiling_at_once() -> Iterator[None]:
+    """Regions made within compile their first shapes, even those that would start on NumPy."""
+    token = _is_eager.set(True)
+    try:
+        yield
+    finally:
+        _is_eager.reset(token)
 
 
 @dataclass(slots=True)
@@ -27,10 +41,10 @@ class _History:
 class Warmth:
     def __init__(self, node_count: int, free_compiles: int, is_on_cpu: bool) -> None:
         self._compile_seconds = 0.05 + 0.003 * node_count
-        self._free_compiles = free_compiles
+        self._free_compiles = FREE_COMPILES if _is_eager.get() else free_compiles
         # Beside an accelerator NumPy is no substitute for compiled code.
         affordable = max(1, int(_SPECULATION_SECONDS / self._compile_seconds))
-        self._speculations = affordable if is_on_cpu else free_compiles
+        self._speculations = affordable if is_on_cpu and not _is_eager.get() else FREE_COMPILES
         self._misses = 0
         self._seen: dict[Hashable, _History] = {}
 
@@ -50,8 +64,9 @@ class Warmth:
         gap = call - history.last_call
         history.streak = history.streak + 1 if gap == history.gap else 1
         history.gap, history.last_call = gap, call
-        is_steady = history.streak >= (2 if gap == 1 else 3)
-        is_hot = is_steady or history.seconds >= self._compile_seconds
+        # Among sizes that follow from data, short streaks happen by chance.
+        is_steady = history.streak >= (2 if gap == 1 else 3) + (2 if len(self._seen) > 3 else 0)
+        is_hot = is_steady or history.seconds * _SHARE_SAVED >= self._compile_seconds
         if is_hot and history.fastest > _DISPATCH_SECONDS:
             del self._seen[key]
             return True

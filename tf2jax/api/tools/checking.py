@@ -19,6 +19,7 @@ from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.formats.choices import list_choices
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.runtime.devices import Device, choose_device
+from tf2jax.runtime.warmth import compiling_at_once
 
 _logger = logging.getLogger("tf2jax")
 
@@ -51,6 +52,8 @@ class CheckResult:
         return all(output.passed for output in self.outputs)
 
 
+# NumPy, on which a region may start, would not show what the device and the precision do.
+@compiling_at_once()
 def check(
     model: Model,
     inputs: Mapping[str, Any] | None = None,

@@ -38,7 +38,7 @@ class Tolerance:
         if not sizes.size:
             return rtol, rtol * float(info.eps) ** 0.5
         # A few huge values, such as an attention mask's, must not excuse errors in the others.
-        typical = np.minimum(sizes, 10 * np.quantile(sizes, 0.5, method="lower"))
+        typical = np.minimum(sizes, 10 * max(1, np.quantile(sizes, 0.5, method="lower")))
         return rtol, rtol * float(np.sqrt(np.mean(typical**2)))
 
 

@@ -33,6 +33,7 @@ def make_job(
         {tensor.name: value for tensor, value in feeds.items()},
         [tensor.name for tensor in fetches],
         [operation.name for operation in targets],
+        model.session.resources.files,
     )
 
 
@@ -45,6 +46,7 @@ def graph_of(job: Job) -> Graph:
 def start_here(job: Job, device: str | Device | None, precision: str) -> Callable[[], list[Any]]:
     """The job's run, in a new session."""
     session = Session(graph_of(job), device, precision, soft_placement=True)
+    session.resources.files = job.files
     for steps, feeds in job.start_up:
         session.run([], feeds, steps)
     return lambda: session.run(job.fetches, job.feeds, job.targets)

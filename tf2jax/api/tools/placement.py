@@ -42,6 +42,10 @@ def place(model: Model, block: Block) -> list[Place]:
         if not any(node.error for node in walk(block.nodes)):
             raise
     faulty = frozenset(node for node in walk(block.nodes) if node.error)
+    for value in (value for node in faulty for value in node.outputs):
+        # An unknown op's outputs pass for variants, which would pull their readers to the host.
+        if value.dtype is DType.variant:
+            value.dtype = DType.float32
     platform = model.session.device.type.lower()
     return list(_places(block, platform, Demotions(host=faulty), itertools.count(1)))
 

@@ -22,6 +22,7 @@ from tf2jax.api.tools.timing import Timing, measure
 from tf2jax.errors import FailedPreconditionError, UnavailableError
 
 _MOST_ERROR_CHARACTERS = 600
+from tf2jax.formats.file_access import FileAccess
 
 
 class Job(NamedTuple):
@@ -30,6 +31,7 @@ class Job(NamedTuple):
     feeds: dict[str, np.ndarray]
     fetches: list[str]
     targets: list[str]
+    files: FileAccess  # TensorFlow itself knows no such bounds
 
 
 def has_tensorflow() -> bool:
