@@ -20,9 +20,9 @@ import numpy as np
 
 from tf2jax.api.tools.timing import Timing, measure
 from tf2jax.errors import FailedPreconditionError, UnavailableError
+from tf2jax.formats.file_access import FileAccess
 
 _MOST_ERROR_CHARACTERS = 600
-from tf2jax.formats.file_access import FileAccess
 
 
 class Job(NamedTuple):
