@@ -38,3 +38,13 @@ def test_tiles_give_the_same_error_functions(g, monkeypatch, op):
     x = normal(301, 500).T
     [y] = Session(g.graph).run([getattr(g, op)(g.input())], {"x": x})
     np.testing.assert_allclose(y, np.vectorize(getattr(math, op.lower()))(x), rtol=2e-6)
+
+
+def test_chance_streaks_and_cheap_shapes_earn_no_compile():
+    warmth = Warmth(100, 0, is_on_cpu=True)
+    for call, count in enumerate([8, 9, 10, 11, 9, 9, 9, 9, 10, 8, 10, 8, 10, 8, 10], start=1):
+        assert not warmth.should_compile(count, call)
+        warmth.record(count, 0.01)
+    for _ in range(100):
+        warmth.record(11, 0.01)
+    assert warmth.should_compile(11, 16)

@@ -34,7 +34,7 @@ class _History:
     last_call: int
     gap: int = 0
     streak: int = 0
-    seconds: float = 0.0
+    runs: int = 0
     fastest: float = float("inf")
 
 
@@ -66,7 +66,9 @@ class Warmth:
         history.gap, history.last_call = gap, call
         # Among sizes that follow from data, short streaks happen by chance.
         is_steady = history.streak >= (2 if gap == 1 else 3) + (2 if len(self._seen) > 3 else 0)
-        is_hot = is_steady or history.seconds * _SHARE_SAVED >= self._compile_seconds
+        # Going by the fastest run keeps a busy machine from making every shape look hot.
+        lost = history.runs and history.runs * history.fastest * _SHARE_SAVED
+        is_hot = is_steady or lost >= self._compile_seconds
         if is_hot and history.fastest > _DISPATCH_SECONDS:
             del self._seen[key]
             return True
@@ -74,5 +76,5 @@ class Warmth:
 
     def record(self, key: Hashable, seconds: float) -> None:
         if (history := self._seen.get(key)) is not None:
-            history.seconds += seconds
+            history.runs += 1
             history.fastest = min(history.fastest, seconds)
