@@ -51,6 +51,7 @@ from .compiler.pipeline import supported_ops as supported_ops
 from .config import get_config as get_config
 from .config import override_config as override_config
 from .config import update_config as update_config
+from .limits import time_limit as time_limit
 from .dtypes import DType as DType
 from .dtypes import as_dtype as as_dtype
 from .dtypes import bfloat16 as bfloat16

@@ -22,10 +22,12 @@ from tf2jax.errors import (
 )
 from tf2jax.formats import meta_graphs
 from tf2jax.formats.checkpoints import checkpoint_prefix, find_checkpoint
+from tf2jax.formats.file_access import FileAccess, Places, checkpoint_files
 from tf2jax.formats.files import PathLike
 from tf2jax.formats.frozen_graphs import read_frozen_graph
 from tf2jax.formats.model_files import ModelFile, read_model_file
 from tf2jax.graph.graph import Operation
+from tf2jax.limits import exhaustion_errors
 from tf2jax.runtime.devices import Device, JaxDevice
 from tf2jax.runtime.session import Session
 from tf2jax_protos.config_pb2 import ConfigProto
@@ -35,18 +37,25 @@ from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel, SaverDef
 _logger = logging.getLogger("tf2jax")
 
 
+@exhaustion_errors()
 def load(
     path: PathLike,
     tags: str | Iterable[str] | None = None,
     checkpoint: PathLike | None = None,
     device: str | Device | JaxDevice | None = None,
     precision: str = "default",
+    *,
+    allow_read: Places = (),
+    allow_write: Places = (),
 ) -> Model:
     """Loads a GraphDef, a MetaGraph or a SavedModel, binary or text, ready to run.
 
     `path` may also be a .zip or tar archive of one, or a folder that holds one or its versions.
     `tags` choose among a SavedModel's graphs. `checkpoint` gives the variables' values, which are
     otherwise looked for beside the model. A fault in a node stops only the runs that need it.
+
+    The model's ops may read its folder and `checkpoint`, and write nowhere. `allow_read` and
+    `allow_write` add files or folders to that.
     """
     if not isinstance(path, str | os.PathLike):
         raise InvalidArgumentError(f"expected the path of a model, not {type(path).__name__}")
@@ -67,6 +76,12 @@ def load(
         constant.attrs = constant.attrs.replace("value", weight)
     session = Session(graph, device, precision, soft_placement=True)
     prefix = _choose_checkpoint(content, model_file, checkpoint)
+    access = FileAccess.for_model(model_file, allow_read, allow_write)
+    if prefix is not None and checkpoint is not None:
+        access = access.also_reading(checkpoint_files(prefix))
+    elif prefix is not None:
+        access.checkpoint_for_reading(prefix)
+    session.resources.files = access
     assets = meta_graphs.asset_feeds(meta_graph, model_file)
     saver = find_or_add_saver(graph, meta_graph, prefix)
     if saver is None and checkpoint is not None:
@@ -139,6 +154,7 @@ def _start_up(
     return skipped + run(initializers, assets, excused=Error)
 
 
+@exhaustion_errors()
 def load_session_from_saved_model(
     export_dir: PathLike,
     tags: Iterable[str],
@@ -147,10 +163,12 @@ def load_session_from_saved_model(
     device: str | Device | JaxDevice | None = None,
     precision: str = "default",
     config: ConfigProto | bytes | None = None,
+    allow_read: Places = (),
+    allow_write: Places = (),
 ) -> tuple[Session, MetaGraphDef]:
     """Fills an empty `graph` from a SavedModel as strictly as TensorFlow's C API does.
 
-    The session has its variables restored and its init op run.
+    The session has its variables restored and its init op run. It reaches files as `load` says.
     """
     if graph.operations:
         raise InvalidArgumentError("a SavedModel can only be loaded into an empty graph")
@@ -169,6 +187,7 @@ def load_session_from_saved_model(
         meta_graphs.init_op(meta_graph),
     )
     session = Session(graph, device, precision, config=config)
+    session.resources.files = FileAccess.for_model(model_file, allow_read, allow_write)
     graph.import_graph_def(meta_graph.graph_def)
     try:
         if meta_graph.HasField("saver_def") and (prefix := _saved_variables(model_file)):

@@ -12,8 +12,10 @@ from tf2jax.api.signatures import Signatures
 from tf2jax.api.source import Source
 from tf2jax.api.tensor_specs import TensorSpec, spec_of
 from tf2jax.errors import FailedPreconditionError, InvalidArgumentError
+from tf2jax.formats.file_access import saving_to
 from tf2jax.formats.files import PathLike
 from tf2jax.graph.graph import Operation, Output
+from tf2jax.limits import time_limit
 from tf2jax_protos.model_pb2 import MetaGraphDef
 
 _MAX_CALLS = 256
@@ -69,8 +71,16 @@ class Model:
         fetches: Sequence[str | Output],
         feeds: Mapping[Any, Any] | None = None,
         targets: Sequence[str | Operation] = (),
+        *,
+        timeout: float | None = None,
     ) -> list[Any]:
-        """The fetched tensors as NumPy arrays. `targets` are nodes to run for their effects."""
+        """The fetched tensors as NumPy arrays. `targets` are nodes to run for their effects.
+
+        `timeout` is in seconds; see `tf2jax.time_limit`.
+        """
+        if timeout is not None:
+            with time_limit(timeout):
+                return self.run(fetches, feeds, targets)
         feeds = {} if feeds is None else feeds
         if isinstance(fetches, str | Output) or isinstance(targets, str | Operation):
             raise InvalidArgumentError("fetches and targets are lists, even when there is just one")
@@ -147,5 +157,6 @@ class Model:
         saver = self.meta_graph.saver_def
         if not saver.save_tensor_name:
             raise FailedPreconditionError("the model has no variables to save")
-        self.run([saver.save_tensor_name], {saver.filename_tensor_name: os.fsencode(prefix)})
+        with saving_to(prefix):
+            self.run([saver.save_tensor_name], {saver.filename_tensor_name: os.fsencode(prefix)})
         return os.fspath(prefix)

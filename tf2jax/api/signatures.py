@@ -14,11 +14,14 @@ from tf2jax.formats.choices import list_choices
 from tf2jax.formats.meta_graphs import signature_keys
 from tf2jax.formats.tensors import decode_shape, decode_tensor
 from tf2jax.graph.graph import Operation, Output
+from tf2jax.limits import time_limit
 from tf2jax_protos.model_pb2 import MetaGraphDef, SignatureDef, TensorInfo
 
 
 class Signature:
     """Call it with its inputs as keywords; it returns its outputs as a dict.
+
+    `timeout=` limits the call in seconds, unless an input has that name.
 
     `inputs`, `outputs`, `feeds`, `fetches` and `run_flat` deal in plain tensors: a sparse value
     `x` is `x.indices`, `x.values` and `x.dense_shape` there.
@@ -56,6 +59,9 @@ class Signature:
         return _describe(self.fetches, self._proto.outputs)
 
     def __call__(self, /, *only_input: Any, **inputs: Any) -> dict[str, Any]:
+        if "timeout" in inputs and "timeout" not in self._input_layouts:
+            with time_limit(inputs.pop("timeout")):
+                return self(*only_input, **inputs)
         if only_input:
             if inputs or not len(only_input) == len(self._input_layouts) == 1:
                 raise self._misuse("takes its inputs by keyword")

@@ -5,6 +5,7 @@ Staged code is pure, so variables and the outcome of checks are threaded through
 Whatever XLA cannot express raises NeedsValues, and the runtime then drives the node instead.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.compiler.counted_loops import trip_count
+from tf2jax.compiler.fuel import current_tank, iteration_cost
 from tf2jax.compiler.program import DEAD, Node, mutates
 from tf2jax.errors import Error
+from tf2jax.limits import check_deadline
 from tf2jax.ops.checks import NeedsValues, collecting_checks, require
 from tf2jax.ops.resources import Composite, Variable
 from tf2jax_kernels.arrays import is_traced
@@ -52,16 +55,19 @@ def _drive_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
     carried: Sequence[Any] = operands[: len(node.inputs)]
     captured = operands[len(node.inputs) :]
     while _truth(np.asarray(condition(*carried, *captured)[0])):
+        check_deadline()
         carried = body(*carried, *captured)
     return carried
 
 
 class _Effects:
-    """Runs blocks as pure functions of a state: the variables' values, then the checks' outcome."""
+    """Runs blocks as pure functions of a state: the variables, any fuel, the checks' outcome."""
 
-    def __init__(self, node: Node, operands: Sequence[Any]) -> None:
+    def __init__(self, node: Node, operands: Sequence[Any], uses_fuel: bool = False) -> None:
         variables = [value for value in operands if isinstance(value, Variable)]
         self._variables = list(dict.fromkeys(variables)) if mutates([node]) else []
+        if (tank := current_tank()) is not None:
+            self._variables += [tank.level] if uses_fuel else tank.carried_by(node)
         self._has_checks = False
         self.initial = [*(variable.value for variable in self._variables), np.True_]
 
@@ -151,8 +157,12 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
     condition, body = blocks
     count = len(node.inputs)
     captured = operands[count:]
-    effects = _Effects(node, operands)
-    trips = trip_count(node, operands)
+    trips, tank = trip_count(node, operands), current_tank()
+    cost = iteration_cost(node, operands) if tank else 0
+    if tank and trips and not tank.allows_scan(trips, cost):
+        trips = None
+    effects = _Effects(node, operands, uses_fuel=trips is None)
+    end = count + len(effects.initial)
     unroll = unroll_factor(len(node.blocks[1].nodes))
 
     def test(carried: Sequence[Any], state: Sequence[Any]) -> list[Any]:
@@ -163,12 +173,21 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
         return [*carried, *state, jnp.asarray(_truth(verdict) & state[-1])]
 
     def iterate(before: Sequence[Any]) -> list[Any]:
-        state = before[count : count + len(effects.initial)]
+        state = before[count:end]
         after = test(*effects.run(body, state, *before[:count], *captured))
         after = list(map(_fixed, after, _layout(before)))
         if not _same_layout(before, after):
             raise _LayoutChanged(_layout(after))
         return after
+
+    def run(start: list[Any]) -> list[Any]:
+        if trips is not None:
+            return jax.lax.scan(
+                lambda now, _: (iterate(now), None), start, length=trips, unroll=unroll
+            )[0]
+        if tank:
+            return tank.while_loop(iterate, start, end - 2, cost)
+        return jax.lax.while_loop(lambda values: values[-1], iterate, start)
 
     first = test(operands[:count], effects.initial)
     templates: Sequence[Any] = [None] * len(first)
@@ -176,16 +195,12 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
     for _ in range(2):
         start = list(map(_fixed, first, templates))
         try:
-            if trips is None:
-                final = jax.lax.while_loop(lambda values: values[-1], iterate, start)
-            else:
-                final, _ = jax.lax.scan(
-                    lambda values, _: (iterate(values), None), start, length=trips, unroll=unroll
-                )
+            with tank.staging(trips, cost) if tank else contextlib.nullcontext():
+                final = run(start)
+                effects.commit(final[count:end])
         except _LayoutChanged as change:
             templates = change.layout
             continue
-        effects.commit(final[count : count + len(effects.initial)])
         return list(final[:count])
     raise NeedsValues
 

@@ -47,7 +47,7 @@ def trip_count(loop: Node, arguments: Sequence[Any]) -> int | None:
         bounds = value_of[start], value_of[limit]
         if any(type(bound) is not np.ndarray or bound.ndim for bound in bounds):
             return None
-        counts.append(len(range(int(bounds[0]), int(bounds[1]), step)))
+        counts.append(max(-((int(bounds[0]) - int(bounds[1])) // step), 0))
     return min(counts, default=None)
 
 

@@ -12,9 +12,11 @@ from tf2jax.compiler.control import CONTROL
 from tf2jax.compiler.profiling import label_host_node
 from tf2jax.compiler.program import Block, Node, Value, closed_blocks, operands
 from tf2jax.errors import Error
+from tf2jax.limits import check_deadline, check_tensor_size
 from tf2jax.ops.checks import NeedsValues
 from tf2jax.ops.rules import Runs
 from tf2jax.ops.signature import Role
+from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.target import Target, targeting
 
 type Function = Callable[..., Sequence[Any]]
@@ -138,8 +140,15 @@ def _call_without_literals(node: Node, *inputs: Any) -> list[Any]:
 
 
 def _stage(node: Node, function: Function, *inputs: Any) -> Sequence[Any]:
+    check_deadline()
     try:
         with jax.named_scope(node.name):
-            return function(*inputs)
+            outputs = function(*inputs)
     except (NeedsValues, Untraceable) as reason:
         raise Untraceable(node) from reason
+    try:
+        for output in filter(is_traced, outputs):
+            check_tensor_size(output.shape, output.dtype.itemsize)
+    except Error as error:
+        raise error.within(node.describe(inputs)) from None
+    return outputs

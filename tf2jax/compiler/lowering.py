@@ -1,12 +1,13 @@
 """Turns operations into a block of nodes: inlines calls and makes control flow structured."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf2jax.compiler.builder import Builder
 from tf2jax.compiler.evaluator import staged_routine
+from tf2jax.compiler.fuel import drawing_on
 from tf2jax.compiler.nodes import make_node
 from tf2jax.compiler.program import Block, Node, Value
 from tf2jax.compiler.schedule import NEXT
@@ -16,9 +17,11 @@ from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, Unimplemen
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.graph.function import Function, FunctionBody, FunctionLibrary
 from tf2jax.graph.graph import Operation
+from tf2jax.limits import MAX_CALL_DEPTH, MAX_NODES, check_deadline, check_limit
 from tf2jax.ops.registry import find_rule
 from tf2jax.ops.resources import ResourceStore
 from tf2jax.ops.rules import Effect
+from tf2jax.ops.shared_arrays import shared_array_rule
 
 type _Handler = Callable[["Lowering", Site, list[Value]], list[Value]]
 
@@ -35,9 +38,17 @@ class Lowering:
         self._resources = resources
         self._refs: dict[Value, DType] = {}
         self._calls: list[str] = []
+        self._node_count = 0
+        self._shares_arrays = False
+
+    def survey(self, operations: Iterable[Operation]) -> None:
+        """Notes what the operations that are about to be lowered demand of all the others."""
+        self._shares_arrays |= any(op.op_type == "TensorArrayGradV3" for op in operations)
 
     def apply(self, site: Site, inputs: list[Value]) -> list[Value]:
         """The outputs of one op or function call."""
+        self._node_count += 1
+        self._check_limits()
         if site.defect is not None:
             return self.fail(site, inputs, site.defect)
         try:
@@ -47,7 +58,12 @@ class Lowering:
                 return self.call(site, FunctionRef(site.op, site.attrs), inputs)
             return self._apply_rule(site, inputs)
         except Error as error:
+            self._check_limits()  # These end the whole run, and are no fault of one node.
             return self.fail(site, inputs, error)
+
+    def _check_limits(self) -> None:
+        check_limit(self._node_count, MAX_NODES, "the number of nodes, with calls inlined,")
+        check_deadline()
 
     def fail(self, site: Site, inputs: Sequence[Value], error: Error) -> list[Value]:
         """Outputs that raise `error` if the run turns out to need them."""
@@ -86,6 +102,7 @@ class Lowering:
     ) -> list[Value]:
         if reference.name in self._calls:
             raise UnimplementedError(f"function {reference.name!r} calls itself")
+        check_limit(len(self._calls) + 1, MAX_CALL_DEPTH, "the depth of function calls")
         if len(inputs) != len(body.inputs):
             raise InvalidArgumentError(
                 f"function {reference.name!r} takes {len(body.inputs)} inputs, not {len(inputs)}"
@@ -135,14 +152,16 @@ class Lowering:
             raise UnimplementedError("TensorFlow has no such op")
         takes = [arg for arg in site.op_def.inputs for _ in arg.dtypes(site.attrs)]
         gives = [arg for arg in site.op_def.outputs for _ in arg.dtypes(site.attrs)]
-        is_array_op = site.op.startswith("TensorArray")
+        is_array_op = site.op.startswith("TensorArray") and not self._shares_arrays
         refs = [value for arg, value in zip(takes, inputs, strict=True) if arg.is_ref]
         inputs = [
             value if arg.is_ref else self.read(value, site.name)
             for arg, value in zip(takes, inputs, strict=True)
         ]
         attrs = {name: self._callable(site, value) for name, value in site.attrs.items()}
-        node = make_node(site.op, site.name, inputs, attrs, site.output_dtypes, self._resources)
+        rules = shared_array_rule if self._shares_arrays else find_rule
+        dtypes = site.output_dtypes
+        node = make_node(site.op, site.name, inputs, attrs, dtypes, self._resources, rules)
         node.source = site.source
         if node.error is not None:
             raise node.error
@@ -154,6 +173,8 @@ class Lowering:
             elif is_array_op and arg.name.endswith("handle") and len(gives) > 1:
                 outputs[index] = Value(DType.bool, constant=np.asarray(False))
                 output.dtype = DType.variant
+            elif is_array_op:
+                continue  # The oldest handles are refs, but never change.
             elif arg.is_ref and refs:
                 outputs[index] = refs[0]
                 output.dtype = DType.variant
@@ -169,7 +190,8 @@ class Lowering:
             return attr
         body = self._function(attr).instantiate(attr.attrs)
         params = [Value(tensor.dtype or DType.variant) for tensor in body.inputs]
-        return staged_routine(self.block(site, attr, params, params))
+        # The rule calls it in a trace of its own, which fuel cannot be threaded through.
+        return drawing_on(None)(staged_routine(self.block(site, attr, params, params)))
 
 
 def _structural(*ops: str) -> Callable[[_Handler], _Handler]:
@@ -208,6 +230,12 @@ def _nothing(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]
 
 @_structural("PartitionedCall", "StatefulPartitionedCall")
 def _call(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    return lowering.call(site, site.attrs["f"], inputs)
+
+
+@_structural("BatchFunction")
+def _batched_call(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
+    """TensorFlow may join the inputs of concurrent runs; here each run is a batch of its own."""
     return lowering.call(site, site.attrs["f"], inputs)
 
 

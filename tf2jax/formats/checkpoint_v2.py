@@ -15,6 +15,7 @@ from tf2jax.formats.files import os_errors, read_file
 from tf2jax.formats.sorted_table import SortedTable, checksum
 from tf2jax.formats.tensors import decode_dtype, decode_known_shape
 from tf2jax.formats.varints import read_varints, split_strings
+from tf2jax.limits import MAX_SHARDS, check_limit
 from tf2jax_protos.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 
 VERSION = 1
@@ -49,6 +50,7 @@ def _parse_index(data: bytes) -> Index:
     header = BundleHeaderProto.FromString(records.pop(b""))
     if header.version.min_consumer > VERSION:
         raise UnimplementedError(f"it needs a reader of version {header.version.min_consumer}")
+    check_limit(header.num_shards, MAX_SHARDS, "the number of its shards")
     entries = {key: BundleEntryProto.FromString(value) for key, value in records.items()}
     tensors = {key: _describe(entry) for key, entry in entries.items() if key[0] != 0}
     return Index(header, entries, tensors)

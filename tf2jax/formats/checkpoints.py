@@ -18,6 +18,7 @@ from tf2jax.formats.checkpoint_v1 import V1Checkpoint, shard_files
 from tf2jax.formats.checkpoint_v2 import V2Checkpoint, index_path
 from tf2jax.formats.choices import list_choices
 from tf2jax.formats.files import PathLike, read_file
+from tf2jax.limits import check_tensor_size, exhaustion_errors
 from tf2jax_protos.checkpoint_pb2 import CheckpointState
 
 _V2_SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
@@ -73,6 +74,7 @@ class CheckpointReader:
             return self._assemble(attr_bytes(name), stored, wanted)
 
     def _assemble(self, name: bytes, stored: StoredTensor, wanted: Slice) -> np.ndarray:
+        check_tensor_size(wanted.shape, stored.dtype.numpy.itemsize)
         result = np.empty(wanted.shape, stored.dtype.numpy)
         covered = np.zeros(wanted.shape, bool)
         for saved in stored.slices:
@@ -96,7 +98,8 @@ class CheckpointReader:
 @contextlib.contextmanager
 def _within(context: str) -> Iterator[None]:
     try:
-        yield
+        with exhaustion_errors():
+            yield
     except DecodeError:
         raise DataLossError(f"{context}: a record is malformed") from None
     except Error as error:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from tf2jax.errors import Error
+from tf2jax.limits import MAX_FILE_BYTES, check_limit
 
 type PathLike = str | os.PathLike[str]
 
@@ -21,6 +22,7 @@ def os_errors(context: str) -> Iterator[None]:
 
 def read_file(path: PathLike) -> bytes:
     with os_errors(f"cannot read {path}"), open(path, "rb") as file:
+        check_limit(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES, f"the size of {path}")
         return file.read()
 
 

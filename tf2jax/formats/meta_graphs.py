@@ -16,6 +16,7 @@ from tf2jax.errors import (
 )
 from tf2jax.formats.checkpoints import checkpoint_prefix, find_checkpoint
 from tf2jax.formats.choices import list_choices
+from tf2jax.formats.file_access import FileAccess
 from tf2jax.formats.model_folders import find_in_folder
 from tf2jax_protos.model_pb2 import AssetFileDef, MetaGraphDef, SavedModel, VariableDef
 
@@ -131,14 +132,12 @@ def asset_path(model_file: str, filename: str) -> str:
     """The absolute path of an asset, which must lie in the model's own folder."""
     folder = os.path.abspath(os.path.dirname(model_file))
     path = os.path.join(folder, "assets", filename)
-    # Download caches make every file of a model a link into one folder elsewhere.
-    homes = [os.path.realpath(folder), os.path.dirname(os.path.realpath(model_file))]
     spelled = PureWindowsPath(filename)  # It knows both kinds of separator.
     if (
         "\0" in filename
         or spelled.anchor
         or ".." in spelled.parts
-        or not any(os.path.realpath(path).startswith(os.path.join(home, "")) for home in homes)
+        or not FileAccess.for_model(model_file).may_read(path)
     ):
         raise InvalidArgumentError(f"the asset {filename!r} leads out of the folder {folder}")
     return path

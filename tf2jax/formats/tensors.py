@@ -11,6 +11,7 @@ from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from tf2jax.formats.attr_values import Shape, attr_bytes
 from tf2jax.formats.varints import read_varints, split_strings
+from tf2jax.limits import MAX_CONSTANT_BYTES, MAX_RANK, check_limit, check_tensor_size
 from tf2jax_protos.tensor_pb2 import DataType, TensorProto, TensorShapeProto
 
 _REF_OFFSET = 100
@@ -56,6 +57,7 @@ def decode_known_shape(proto: TensorShapeProto) -> tuple[int, ...]:
     shape = decode_shape(proto)
     if shape.dims is None or not shape.is_known:
         raise InvalidArgumentError(f"a tensor's shape must be fully known, and this one is {shape}")
+    check_limit(len(shape.dims), MAX_RANK, "the rank of a tensor")
     return shape.dims
 
 
@@ -68,6 +70,7 @@ def decode_tensor(proto: TensorProto) -> np.ndarray:
     dtype, shape = decode_dtype(proto.dtype), decode_known_shape(proto.tensor_shape)
     if dtype in (DType.resource, DType.variant):
         raise UnimplementedError(f"serialised {dtype} tensors are not supported")
+    check_tensor_size(shape, dtype.numpy.itemsize, MAX_CONSTANT_BYTES)
     size = math.prod(shape)
     content = proto.tensor_content  # Each access copies.
     try:

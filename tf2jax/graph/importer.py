@@ -12,6 +12,7 @@ from tf2jax.graph.names import CONTROL, check_node_name, first_free, split_tenso
 from tf2jax.graph.node_defs import load_nodes, predecessors, sort_operations
 from tf2jax.graph.op_registry import find_op_def, unknown_op_message
 from tf2jax.graph.operation import Operation, Output
+from tf2jax.limits import MAX_NODES, check_limit, exhaustion_errors
 from tf2jax_protos import graph_pb2
 
 if TYPE_CHECKING:
@@ -46,10 +47,13 @@ class ImportResults(NamedTuple):
     missing_unused_input_mappings: list[tuple[str, int]]
 
 
+@exhaustion_errors()
 def import_nodes(
     graph: "Graph", graph_def: graph_pb2.GraphDef, options: ImportOptions
 ) -> ImportResults:
     _check_versions(graph_def.versions)
+    in_functions = sum(len(function.node_def) for function in graph_def.library.function)
+    check_limit(len(graph_def.node) + in_functions, MAX_NODES, "the number of nodes")
     sources = debug_info.decode_sources(graph_def.debug_info)
     with graph.library.transaction():
         _add_functions(graph, graph_def.library, sources, options.validate)

@@ -11,10 +11,8 @@ from tf2jax.formats.attr_values import Attr, AttrPlaceholder, Attrs, TensorValue
 from tf2jax.formats.attrs import decode_attr, encode_attr
 from tf2jax.formats.tensors import decode_dtype
 from tf2jax.graph.attr_kinds import as_tensor_value, coerce, has_kind, kind_of
+from tf2jax.limits import MAX_LIST_LENGTH
 from tf2jax_protos import graph_pb2
-
-# Far above any real list, and low enough that a damaged count cannot exhaust memory.
-MAX_LIST_LENGTH = 1 << 20
 
 CONSTANT_OPS = ("Const", "HostConst")
 

@@ -16,6 +16,7 @@ from tf2jax.formats.checkpoint_v2 import index_path
 from tf2jax.formats.checkpoint_writer import merge_v2, write_v2
 from tf2jax.formats.checkpoints import CheckpointReader
 from tf2jax.ops.registry import host_rule
+from tf2jax.ops.resources import OpContext
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import Static, Tensor
 
@@ -51,8 +52,10 @@ def save_v2(
     tensors: Sequence[Tensor],
     *,
     dtypes: Sequence[DType],
+    context: OpContext,
 ) -> None:
-    write_v2(os.fsdecode(prefix), _parts(tensor_names, shape_and_slices, tensors, dtypes))
+    path = context.resources.files.checkpoint_for_writing(prefix)
+    write_v2(path, _parts(tensor_names, shape_and_slices, tensors, dtypes))
 
 
 @host_rule("SaveSlices")
@@ -63,8 +66,10 @@ def save_slices(
     data: Sequence[Tensor],
     *,
     T: Sequence[DType],
+    context: OpContext,
 ) -> None:
-    write_v1(os.fsdecode(filename), _parts(tensor_names, shapes_and_slices, data, T))
+    path = context.resources.files.for_writing(filename)
+    write_v1(path, _parts(tensor_names, shapes_and_slices, data, T))
 
 
 @host_rule("Save")
@@ -74,8 +79,9 @@ def save(
     data: Sequence[Tensor],
     *,
     T: Sequence[DType],
+    context: OpContext,
 ) -> None:
-    save_slices(filename, tensor_names, [b""] * len(tensor_names), data, T=T)
+    save_slices(filename, tensor_names, [b""] * len(tensor_names), data, T=T, context=context)
 
 
 @host_rule("RestoreV2", effect=Effect.READS)
@@ -85,9 +91,10 @@ def restore_v2(
     shape_and_slices: Static[list[bytes]],
     *,
     dtypes: Sequence[DType],
+    context: OpContext,
 ) -> list[Tensor]:
     _check_counts(tensor_names, shape_and_slices, dtypes)
-    reader = CheckpointReader(os.fsdecode(prefix))
+    reader = CheckpointReader(context.resources.files.checkpoint_for_reading(prefix))
     tensors = []
     for key, spec, dtype in zip(tensor_names, shape_and_slices, dtypes, strict=True):
         name = key.decode(errors="surrogateescape")
@@ -106,8 +113,11 @@ def restore(
     shape_and_slice: Static[bytes] = b"",
     *,
     dt: DType,
+    context: OpContext,
 ) -> Tensor:
-    return restore_v2(file_pattern, [tensor_name], [shape_and_slice], dtypes=[dt])[0]
+    return restore_v2(file_pattern, [tensor_name], [shape_and_slice], dtypes=[dt], context=context)[
+        0
+    ]
 
 
 @host_rule("MergeV2Checkpoints")
@@ -117,16 +127,18 @@ def merge_v2_checkpoints(
     *,
     delete_old_dirs: bool,
     allow_missing_files: bool,
+    context: OpContext,
 ) -> None:
-    prefixes = [os.fsdecode(prefix) for prefix in checkpoint_prefixes]
+    access = context.resources.files
+    prefixes = list(map(access.checkpoint_for_writing, checkpoint_prefixes))  # They are moved.
     missing = [prefix for prefix in prefixes if not os.path.exists(index_path(prefix))]
     if len(missing) == len(prefixes) or (missing and not allow_missing_files):
         raise InvalidArgumentError(f"there is no checkpoint to merge at {missing}")
     sources = [prefix for prefix in prefixes if prefix not in missing]
-    merge_v2(sources, os.fsdecode(destination_prefix))
-    for prefix in prefixes if delete_old_dirs else []:
+    merge_v2(sources, access.checkpoint_for_writing(destination_prefix))
+    for folder in filter(access.may_write, map(os.path.dirname, prefixes * delete_old_dirs)):
         with contextlib.suppress(OSError):  # A folder that holds anything else stays.
-            os.rmdir(os.path.dirname(prefix))
+            os.rmdir(folder)
 
 
 @host_rule("ShardedFilename")
@@ -143,20 +155,22 @@ def sharded_filespec(basename: Static[bytes], num_shards: Static[int]) -> Tensor
 
 # TensorFlow calls the next two stateless, but files change between runs, so they cannot be folded.
 @host_rule("ReadFile", effect=Effect.READS)
-def read_file(filename: Static[bytes]) -> Tensor:
-    return files.read_file(os.fsdecode(filename))
+def read_file(filename: Static[bytes], *, context: OpContext) -> Tensor:
+    return files.read_file(context.resources.files.for_reading(filename))
 
 
 @host_rule("MatchingFiles", effect=Effect.READS)
-def matching_files(pattern: Static[list[bytes]]) -> Tensor:
+def matching_files(pattern: Static[list[bytes]], *, context: OpContext) -> Tensor:
+    access = context.resources.files
+    patterns = list(map(access.for_reading, pattern))
     # TensorFlow's `**` does not cross folders, and its wildcards match a leading dot.
-    matches = [path for each in pattern for path in glob.glob(each, include_hidden=True)]
-    return np.array(sorted(matches), object)
+    matches = [path for each in patterns for path in glob.glob(each, include_hidden=True)]
+    return np.array(sorted(map(os.fsencode, filter(access.may_read, matches))), object)
 
 
 @host_rule("WriteFile")
-def write_file(filename: Static[bytes], contents: Static[bytes]) -> None:
-    path = os.fsdecode(filename)
+def write_file(filename: Static[bytes], contents: Static[bytes], *, context: OpContext) -> None:
+    path = context.resources.files.for_writing(filename)
     files.make_parent(path)
     with files.atomic_write(path) as file:
         file.write(contents)

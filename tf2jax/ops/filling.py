@@ -7,6 +7,7 @@ import numpy as np
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
+from tf2jax.limits import check_tensor_size
 from tf2jax.ops.checks import check_rank
 from tf2jax.ops.registry import rule
 from tf2jax.ops.rules import Effect
@@ -29,11 +30,13 @@ def zeros(shape: Sequence[int], like: Tensor) -> Tensor:
 def fill(dims: Static[list[int]], value: Tensor) -> Tensor:
     if value.shape not in ((), (1,)):
         raise InvalidArgumentError(f"value must be a scalar, but has shape {list(value.shape)}")
+    check_tensor_size(dims, value.dtype.itemsize)
     return namespace(value).broadcast_to(value.reshape(()), dims)
 
 
 @rule("Empty", ignores=("init",), effect=Effect.NONE)
 def empty(shape: Static[list[int]], *, dtype: DType) -> Tensor:
+    check_tensor_size(shape, dtype.numpy.itemsize)
     return np.broadcast_to(zero(dtype.numpy), shape)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats.attr_values import Shape
+from tf2jax.limits import check_tensor_size
 from tf2jax.ops.checks import check_axis
 from tf2jax.ops.filling import boxed
 from tf2jax.ops.registry import rule
@@ -91,4 +92,7 @@ def tile(value: Tensor, multiples: Static[list[int]]) -> Tensor:
         raise InvalidArgumentError(
             f"{multiples} must be {value.ndim} counts, none of them negative"
         )
+    check_tensor_size(
+        [a * b for a, b in zip(value.shape, multiples, strict=True)], value.dtype.itemsize
+    )
     return namespace(value).tile(value, multiples) if multiples else value

@@ -8,6 +8,7 @@ import numpy as np
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
+from tf2jax.limits import check_tensor_size
 from tf2jax.ops.checks import check_axis, check_indices, check_rank
 from tf2jax.ops.filling import boxed
 from tf2jax.ops.gather import take
@@ -68,6 +69,7 @@ def conjugate_transpose(value: Tensor, perm: Static[list[int]]) -> Tensor:
 
 @rule("BroadcastTo")
 def broadcast_to(value: Tensor, shape: Static[list[int]]) -> Tensor:
+    check_tensor_size(shape, value.dtype.itemsize)
     return namespace(value).broadcast_to(value, shape)
 
 

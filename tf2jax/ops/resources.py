@@ -11,6 +11,7 @@ import numpy as np
 from tf2jax.dtypes import DType
 from tf2jax.errors import FailedPreconditionError, InvalidArgumentError
 from tf2jax.formats.attr_values import Shape
+from tf2jax.formats.file_access import UNCONFINED
 from tf2jax.ops.signature import Tensor
 
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -70,12 +71,13 @@ class Composite(abc.ABC):
 
 
 class ResourceStore:
-    """The named resources of one session or eager context."""
+    """The named resources of one session or eager context, and the files that it may reach."""
 
     def __init__(self) -> None:
         self._resources: dict[tuple[str, str], object] = {}
         self._lookup_lock = threading.RLock()
         self.update_lock = threading.RLock()
+        self.files = UNCONFINED
 
     def lookup_or_create[R](
         self, container: str, name: str, kind: type[R], create: Callable[[], R]

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
+from tf2jax.limits import check_tensor_size
 from tf2jax.ops.checks import check_axis, check_rank
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Static, Tensor
@@ -64,6 +65,7 @@ def arange(
         if not steps < 2**63:
             raise InvalidArgumentError(f"too many steps of {step} lead from {first} to {last}")
         count = math.ceil(steps)
+    check_tensor_size([count], start.dtype.itemsize)
     return start + np.arange(count).astype(start.dtype) * delta
 
 

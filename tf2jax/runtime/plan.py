@@ -1,6 +1,7 @@
 """A program made ready to run: regions and host nodes in order, and its prepared weights."""
 
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from tf2jax.compiler.pipeline import optimize
 from tf2jax.compiler.program import Block, Value, mutates
 from tf2jax.compiler.weights import variable_behind
 from tf2jax.errors import Error
+from tf2jax.limits import exhausted, exhaustion_errors
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.region import Region
 
@@ -28,19 +30,23 @@ class Plan:
     """Calls the block that `lower` returns. Inputs and outputs are NumPy or JAX arrays, or the
     objects that resources and variants hold; outputs may share memory with inputs and weights."""
 
+    @exhaustion_errors()
     def __init__(self, lower: Callable[[], Block], engine: Engine) -> None:
         self._lower, self._engine = lower, engine
         self._prepared = _Prepared(lower(), engine)
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         prepared = self._prepared
-        with jax.enable_x64(True):
-            if prepared.variables and not prepared.refresh_weights():
-                prepared = self._prepared = _Prepared(self._lower(), self._engine)
-            if not prepared.mutates:
-                return prepared.function(*inputs, *prepared.weights)
-            with self._engine.resources.update_lock:
-                return prepared.function(*inputs, *prepared.weights)
+        try:
+            with jax.enable_x64(True):
+                if prepared.variables and not prepared.refresh_weights():
+                    prepared = self._prepared = _Prepared(self._lower(), self._engine)
+                if not prepared.mutates:
+                    return prepared.function(*inputs, *prepared.weights)
+                with self._engine.resources.update_lock:
+                    return prepared.function(*inputs, *prepared.weights)
+        except (MemoryError, RecursionError) as error:
+            raise exhausted(error) from None
 
 
 class _Prepared:
@@ -122,7 +128,9 @@ class _RegionStep:
         self._spec, self._engine, self._demotions = spec, engine, demotions
         self._is_lazy = is_lazy or spec.follows_data
         region = Region(spec, engine, is_lazy)
+        self._region = region
         self._function: Function = region
+        self._lock = threading.Lock()
         self.step = Step(self._call, region.inputs, spec.block.outputs)
 
     def _call(self, *inputs: Any) -> Sequence[Any]:
@@ -131,5 +139,7 @@ class _RegionStep:
         except Untraceable as failure:
             demotions = self._demotions.plus(failure.node)
         block = Block(list(self.step.inputs), self._spec.block.nodes, self._spec.block.outputs)
-        self._function = prepare(block, self._engine, demotions, self._is_lazy)
+        with self._lock:  # Threads that fail together share one replacement.
+            if self._function is self._region:
+                self._function = prepare(block, self._engine, demotions, self._is_lazy)
         return self._function(*inputs)

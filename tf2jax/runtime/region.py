@@ -13,6 +13,7 @@ import numpy as np
 
 from tf2jax.compiler.batches import stage
 from tf2jax.compiler.evaluator import Routine, to_host
+from tf2jax.compiler.fuel import Tank, drawing_on
 from tf2jax.compiler.partition import RegionSpec
 from tf2jax.compiler.program import Value, walk
 from tf2jax.errors import InvalidArgumentError
@@ -23,6 +24,7 @@ from tf2jax.runtime.disk_cache import DiskCache
 from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.interpreter import interpreted_routine
+from tf2jax.runtime.long_loops import NO_TICKET, OutOfFuel, run_watched, stage_refuel
 from tf2jax.runtime.statistics import totals
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
 
@@ -38,6 +40,7 @@ class _Outcome(NamedTuple):
     outputs: list[Any]
     updates: dict[int, Any]  # the new values of variables, by their position among the inputs
     passed: Any  # whether every check held
+    finished: Any  # whether every loop came to its own end
 
 
 class _NotArrays(Exception):
@@ -147,9 +150,33 @@ class Region:
 
     def _compile(self, inputs: Sequence[Any], arrays: Sequence[Any]) -> _Runner:
         constants = [weight.on_device for weight in self._placed_constants]
+        executable = self._build(inputs, arrays)
+        watched: list[Executable] = []  # its twin for loops that run long, once there is need
+        runs_long = False
+
+        def run(inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+            nonlocal runs_long
+            if not runs_long:
+                result = executable(*arrays, *constants)
+                try:
+                    return result if type(result) is list else self._finish(inputs, *result)
+                except OutOfFuel:
+                    pass
+            with self._lock:
+                if not watched:
+                    watched.append(self._build(inputs, arrays, can_refuel=True))
+            result, runs_long = run_watched(watched[0], [*arrays, *constants])
+            return result if type(result) is list else self._finish(inputs, *result)
+
+        return run
+
+    def _build(
+        self, inputs: Sequence[Any], arrays: Sequence[Any], can_refuel: bool = False
+    ) -> Executable:
+        constants = [weight.on_device for weight in self._placed_constants]
         static = {at for at, is_static in enumerate(self._is_static) if is_static}
 
-        def trace(*tracers: Any) -> Any:
+        def trace(*tracers: Any, refuel: Callable[[Any], Any] | None = None) -> Any:
             _logger.info("compiling a region of %d nodes", len(self._spec.block.nodes))
             remaining = iter(tracers)
             stand_ins = _StandIns(lambda value: jax.tree.map(lambda _: next(remaining), value))
@@ -158,31 +185,45 @@ class Region:
                 for at, value in enumerate(inputs)
             ]
             given = dict(zip(self._constants, remaining, strict=True))
-            with collecting_checks() as checks:
+            tank = Tank(refuel)
+            with collecting_checks() as checks, drawing_on(tank):
                 outputs = stage(
                     self._spec.block, self._spec.concrete, self._arguments(values, given)
                 )
             updates = stand_ins.updates(inputs)
+            finished = np.True_
+            if tank.can_run_dry and refuel is None:
+                checks.conditions.append(finished := tank.level.value > 0)
             if updates or checks.conditions or any(isinstance(y, Composite) for y in outputs):
-                return _Outcome(outputs, updates, checks.passed())
+                return _Outcome(outputs, updates, checks.passed(), finished)
             return outputs
 
         first_weight = len(arrays) - (len(inputs) - len(self._is_static))
         weights = range(first_weight, len(arrays) + len(constants))
-        executable = self._disk.load_or_build(
+        if can_refuel:  # Code that calls back into this process cannot be kept on disk.
+            return Executable(
+                lambda *tracers: trace(
+                    *tracers[:-1], refuel=functools.partial(stage_refuel, tracers[-1])
+                ),
+                [*arrays, *constants, NO_TICKET],
+                weights,
+                self._engine,
+            )
+        return self._disk.load_or_build(
             inputs, static, lambda: Executable(trace, [*arrays, *constants], weights, self._engine)
         )
 
-        def run(inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
-            result = executable(*arrays, *constants)
-            return result if type(result) is list else self._finish(inputs, *result)
-
-        return run
-
     def _finish(
-        self, inputs: Sequence[Any], outputs: list[Any], updates: dict[int, Any], passed: Any
+        self,
+        inputs: Sequence[Any],
+        outputs: list[Any],
+        updates: dict[int, Any],
+        passed: Any,
+        finished: Any,
     ) -> list[Any]:
         if not np.asarray(passed):
+            if not np.asarray(finished):
+                raise OutOfFuel
             self._interpret(inputs, commit=False)  # It raises with the node and the culprit.
             names = ", ".join(repr(node.name) for node in self._spec.block.nodes[:5])
             raise InvalidArgumentError(f"a check failed in the region that begins with {names}")

@@ -15,6 +15,7 @@ from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import CancelledError, InvalidArgumentError
 from tf2jax.formats.tensors import as_array
 from tf2jax.graph.graph import Graph, Operation, Output
+from tf2jax.limits import exhausted
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.executable import from_xla
 from tf2jax.runtime.plan import Plan
@@ -51,6 +52,8 @@ class Request:
             return [np.array(y) if hasattr(y, "__array__") else y for y in plan(*values)]
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
+        except MemoryError as error:
+            raise exhausted(error) from None
         finally:
             seconds = time.perf_counter() - started
             totals.runs += 1

@@ -8,6 +8,7 @@ from typing import Any, Self
 from tf2jax.errors import InvalidArgumentError, NotFoundError
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.graph.messages import parse
+from tf2jax.limits import time_limit
 from tf2jax.ops.resources import ResourceStore
 from tf2jax.runtime.devices import Device, JaxDevice, choose_device, local_devices
 from tf2jax.runtime.engine import Engine
@@ -89,9 +90,20 @@ class Session:
         self._requests.clear()
 
     def run(
-        self, fetches: Tensors, feeds: Mapping[Any, Any] | None = None, targets: Operations = ()
+        self,
+        fetches: Tensors,
+        feeds: Mapping[Any, Any] | None = None,
+        targets: Operations = (),
+        *,
+        timeout: float | None = None,
     ) -> list[Any]:
-        """The fetched tensors as new NumPy arrays. `targets` run for their effects alone."""
+        """The fetched tensors as new NumPy arrays. `targets` run for their effects alone.
+
+        `timeout` is in seconds; see `tf2jax.time_limit`.
+        """
+        if timeout is not None:
+            with time_limit(timeout):
+                return self.run(fetches, feeds, targets)
         feeds = feeds or {}
         request = self._request(fetches, tuple(feeds), targets)
         return request(*request.convert(feeds.values()))

@@ -16,6 +16,7 @@ import numpy as np
 
 from tf2jax.compiler.control import CONTROL, Blocks, Control
 from tf2jax.compiler.evaluator import Routine, Step, call_kernel, to_host
+from tf2jax.compiler.fuel import Tank, current_tank, drawing_on
 from tf2jax.compiler.program import Block, Node, closed_blocks, operands
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.formats.attr_values import Shape
@@ -121,7 +122,8 @@ def _conjugated(values: Any) -> Any:
 
 def _stage_gradient(node: Node, blocks: Blocks, *inputs: Any) -> Sequence[Any]:
     try:
-        return _differentiate(node, blocks, *inputs)
+        with drawing_on(current_tank() and Tank(is_reversible=True)):
+            return _differentiate(node, blocks, *inputs)
     except ValueError as error:
         raise NeedsValues from error  # JAX cannot reverse a loop of unknown length.
 

@@ -8,6 +8,7 @@ from tf2jax.dtypes import DType
 from tf2jax.errors import Error, InvalidArgumentError, OutOfRangeError
 from tf2jax.formats.files import read_file
 from tf2jax.ops.registry import host_rule
+from tf2jax.ops.resources import OpContext
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import Static
 from tf2jax.ops.tables.kinds import StaticTable
@@ -29,11 +30,12 @@ def initialize_table_from_text_file(
     vocab_size: int,
     delimiter: bytes,
     offset: int,
+    context: OpContext,
 ) -> None:
     table = as_static_table(handle)
     if len(delimiter) != 1:
         raise InvalidArgumentError(f"the delimiter must be one byte, but is {delimiter!r}")
-    lines = _read_lines(filename, vocab_size)
+    lines = _read_lines(filename, vocab_size, context)
     try:
         keys = _column(lines, key_index, table.key_dtype, delimiter, offset)
         values = _column(lines, value_index, table.value_dtype, delimiter, offset)
@@ -51,22 +53,23 @@ def generate_vocab_remapping(
     new_vocab_offset: int,
     num_new_vocab: int,
     old_vocab_size: int,
+    context: OpContext,
 ) -> tuple[np.ndarray, int]:
-    new_lines = _read_lines(new_file, _ALL_LINES)
+    new_lines = _read_lines(new_file, _ALL_LINES, context)
     end = new_vocab_offset + num_new_vocab
     if end > len(new_lines):
         raise InvalidArgumentError(f"the new vocabulary has {len(new_lines)} lines, not {end}")
-    old_lines = _read_lines(old_file, old_vocab_size)
+    old_lines = _read_lines(old_file, old_vocab_size, context)
     table = StaticTable(DType.string, DType.int64)
     table.load(np.array(old_lines, object), np.arange(len(old_lines)))
     remapping = table.find(np.array(new_lines[new_vocab_offset:end], object), np.array(-1))
     return remapping, int((remapping >= 0).sum())
 
 
-def _read_lines(filename: bytes, count: int) -> list[bytes]:
+def _read_lines(filename: bytes, count: int, context: OpContext) -> list[bytes]:
     if not filename:
         raise InvalidArgumentError("the name of the vocabulary file is empty")
-    name = os.fsdecode(filename)
+    name = context.resources.files.for_reading(filename)
     lines = read_file(name).replace(b"\r\n", b"\n").removesuffix(b"\r").split(b"\n")
     if not lines[-1]:
         lines.pop()

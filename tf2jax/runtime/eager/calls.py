@@ -17,6 +17,7 @@ from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.graph.function import FunctionBody, FunctionLibrary
 from tf2jax.graph.op_def import OpDef
+from tf2jax.limits import exhaustion_errors
 from tf2jax.ops.rules import Effect, Runs
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.plan import Plan
@@ -29,6 +30,7 @@ _PLAIN_ATTRS = frozenset({bool, int, str, bytes, DType, type(None)})
 
 
 class Call:
+    @exhaustion_errors()
     def __init__(
         self,
         definition: OpDef,
