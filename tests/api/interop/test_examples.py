@@ -1,4 +1,3 @@
-import re
 import runpy
 import subprocess
 import sys
@@ -7,13 +6,13 @@ import numpy as np
 import pytest
 
 import tf2jax
+from tests.pages import code_blocks
 
 
 @pytest.fixture
 def blocks(pytestconfig, monkeypatch):
     monkeypatch.chdir(pytestconfig.rootpath)
-    page = (pytestconfig.rootpath / "docs" / "jax.md").read_text()
-    return re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    return code_blocks("docs/jax.md")
 
 
 def test_the_code_in_the_docs_runs(blocks, capsys):
@@ -58,7 +57,7 @@ def test_tensorflow_predicts_the_same_from_the_checkpoint(tuned):
 
     example, checkpoint = tuned
     restored = tf.saved_model.load(str(example["MODEL"]))
-    tf.train.Checkpoint(restored).restore(checkpoint).assert_existing_objects_matched()
+    tf.train.Checkpoint(restored).read(checkpoint).assert_existing_objects_matched()
     points, arms = example["spirals"](200, seed=0)
     ours = tf2jax.load(example["MODEL"], checkpoint=checkpoint).signatures.default(points=points)
     theirs = restored(points)

@@ -14,9 +14,9 @@ def host_error(graph: Graph, block: Block, host: Collection[Node]) -> Unimplemen
     lines = [f"a JAX function cannot hold {_describe(nodes)}, which XLA cannot compile"]
     feeds, fetches = _last_results(block, host), _first_operands(block, host)
     if names := _names(graph, feeds):
-        lines.append(f"To start after that, feed {names} instead, with inputs=[...]")
+        lines.append(f"To start after that, feed {names} instead, with inputs= or --feed")
     if names := _names(graph, fetches):
-        lines.append(f"To stop before that, fetch {names} instead, with outputs=[...]")
+        lines.append(f"To stop before that, fetch {names} instead, with outputs= or --fetch")
     if len(lines) == 1:
         lines.append(
             "No tensor of the main graph leads around that: choose other outputs, "

@@ -1,6 +1,7 @@
 """What `Model.to_jax` returns, and the way from its parameters back into the model."""
 
 import re
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -49,6 +50,7 @@ class JaxFunction:
         self.inputs, self.outputs = endpoints.specs, list(endpoints.fetches)
         self.compiler_options = compiler_options(engine.target)
         self._widen = widen
+        self._has_custom_gradients = bool(runner.graph.library.registered_gradients)
         if not isinstance(frozen, bool):
             _check_variables(frozen, variable_names(engine.resources).values())
 
@@ -104,6 +106,9 @@ class JaxFunction:
         state = {name: self._accept("parameter", s, given[name]) for name, s in self._specs.items()}
         fed = [self._accept("input", spec, inputs[name]) for name, spec in self.inputs.items()]
         outputs, updates = self._call([*fed, *(state[name] for name in self._constants)], state)
+        if self._has_custom_gradients:
+            with jax.enable_x64(True):
+                outputs = _noting_derivatives(outputs)
         kept = {name: value for name, value in updates.items() if name not in drawn}
         return dict(zip(self.outputs, outputs, strict=True)), {**params, **kept}
 
@@ -122,6 +127,22 @@ class JaxFunction:
         except InvalidArgumentError as error:
             raise error.within(f"{role} {spec}") from None
         return value
+
+
+@jax.custom_jvp
+def _noting_derivatives(outputs: list[Any]) -> list[Any]:
+    return outputs
+
+
+@_noting_derivatives.defjvp
+def _warn_of_custom_gradients(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    # Not an error, since most of them, such as that of tf.nn.silu, only save memory.
+    warnings.warn(
+        "the model was saved with custom gradients, but this is the derivative of its forward "
+        "ops; to use them, load it with TensorFlow and call tf2jax.convert",
+        stacklevel=1,
+    )
+    return primals[0], tangents[0]
 
 
 def assign_params(resources: ResourceStore, params: Mapping[str, Any]) -> None:
