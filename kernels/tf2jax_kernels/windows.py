@@ -122,7 +122,8 @@ def taps(x: Array, window: Window, fill: Any = 0) -> list[Array]:
     """Each tap in row-major order, shaped [batch, *placements, channels]."""
     placements = window.placements(x.shape)
     if 0 in placements:
-        return [namespace(x).zeros((x.shape[0], *placements, x.shape[-1]), x.dtype)] * window.tap_count
+        empty = namespace(x).zeros((x.shape[0], *placements, x.shape[-1]), x.dtype)
+        return [empty] * window.tap_count
     padded, slices = pad(x, window.padding, fill), _tap_slices(window, placements)
     if namespace(x) is np:
         return [padded[:, *tap] for tap in slices]
