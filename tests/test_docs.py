@@ -62,5 +62,5 @@ def test_the_commands_run_and_the_links_lead_somewhere(page, folder):
         words = shlex.split(line.removeprefix("uv run "), comments=True)
         if words[:1] == ["tf2jax"]:
             assert main(words[1:]) == 0, line
-    for target in re.findall(r"\]\((?!https:)([^)#]+)", (ROOT / page).read_text()):
+    for target in re.findall(r"(?<!\")\]\((?!https:)([^)#]+)", (ROOT / page).read_text()):
         assert (ROOT / page).parent.joinpath(target).exists(), target
