@@ -83,6 +83,13 @@ def scan_and_map(tf, x, n, flag):
     return [tf.scan(lambda a, b: a * 0.5 + b, x), tf.map_fn(tf.reduce_max, tf.transpose(x))]
 
 
+def array_gradients(tf, x, n, flag):
+    """In TF1 this takes TensorArrayGradV3, stacks, and a ControlTrigger behind a cond."""
+    sums = tf.scan(lambda total, row: tf.tanh(total * x[0] + row), x)
+    rows = tf.map_fn(lambda row: tf.cond(row[0] > 0, lambda: row * x[1], lambda: row**2), sums)
+    return tf.gradients(rows, x)
+
+
 def growing_array(tf, x, n, flag):
     array = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
     body = lambda i, a: (i + 1, a.write(i, tf.fill([i + 1], x[0, 0])))  # noqa: E731
@@ -138,6 +145,7 @@ def tf(request):
         loop_slices_by_counter,
         loop_gradient,
         scan_and_map,
+        array_gradients,
         growing_array,
         variable_in_cond_and_loop,
         training_step,

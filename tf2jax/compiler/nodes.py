@@ -1,6 +1,6 @@
 """Makes a node for an op, bound to its rule."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tf2jax.compiler.program import Node, Value
 from tf2jax.dtypes import DType
@@ -18,12 +18,13 @@ def make_node(
     attrs: Attrs,
     output_dtypes: Sequence[DType],
     resources: ResourceStore,
+    rules: Callable[[str], Rule | None] = find_rule,
 ) -> Node:
     """A node that cannot run keeps its error, which counts only if the node survives pruning."""
     node = Node(op, name, list(inputs), attrs)
     for dtype in output_dtypes:
         node.add_output(dtype)
-    rule = find_rule(op)
+    rule = rules(op)
     if rule is None:
         node.error = UnimplementedError("tf2jax has no rule for this op")
         return node

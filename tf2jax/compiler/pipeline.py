@@ -12,7 +12,7 @@ from tf2jax.compiler.passes import Setting, apply_passes
 from tf2jax.compiler.program import Block, Value
 from tf2jax.compiler.pruning import prune
 from tf2jax.compiler.rewrites import REWRITES
-from tf2jax.compiler.schedule import ENTER, EXIT, MERGE, SWITCH
+from tf2jax.compiler.schedule import ENTER, EXIT, MERGE, SWITCH, SWITCH_N
 from tf2jax.compiler.scope import Scope, Site
 from tf2jax.compiler.simplify import Simplifier
 from tf2jax.compiler.support import check_runnable
@@ -36,7 +36,7 @@ class Program:
 
 def supported_ops() -> list[str]:
     """The names of the ops that execute."""
-    return sorted({*all_rules(), *STRUCTURAL, *SWITCH, *MERGE, *ENTER, *EXIT})
+    return sorted({*all_rules(), *STRUCTURAL, *SWITCH, SWITCH_N, *MERGE, *ENTER, *EXIT})
 
 
 def lower_graph(

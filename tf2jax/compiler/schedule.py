@@ -12,12 +12,23 @@ from tf2jax.errors import InvalidArgumentError
 from tf2jax.graph.graph import Operation, Output
 
 SWITCH = ("Switch", "RefSwitch")
+SWITCH_N = "_SwitchN"
 MERGE = ("Merge", "RefMerge")
 ENTER = ("Enter", "RefEnter")
 EXIT = ("Exit", "RefExit")
 NEXT = ("NextIteration", "RefNextIteration")
 
-type Guard = tuple[tuple[Output, bool], ...]
+
+@dataclass(frozen=True)
+class Equals:
+    """A predicate that no tensor holds: a many-way Switch is a chain of these."""
+
+    index: Output
+    branch: int
+
+
+type Predicate = Output | Equals
+type Guard = tuple[tuple[Predicate, bool], ...]
 
 
 @dataclass(eq=False)
@@ -137,7 +148,8 @@ class Schedule:
         self._sources: dict[Unit, list[Unit]] = {}
         self._guards: dict[Unit, Guard] = {}
         self.units = self._post_order(self._units(roots))
-        if any(isinstance(unit, Operation) and unit.op_type in SWITCH for unit in self.units):
+        switches = (*SWITCH, SWITCH_N)
+        if any(isinstance(unit, Operation) and unit.op_type in switches for unit in self.units):
             for unit in self.units:
                 self._guards[unit] = self._infer_guard(unit)
             self._gather_branches()
@@ -150,9 +162,17 @@ class Schedule:
             return ()
         operation = tensor.operation
         guard = self.guard(self._loops.unit(operation))
+        if operation.op_type == SWITCH_N and operation.defect is None:
+            tests = self.branch_tests(operation)[: tensor.index + 1]
+            return _union([guard, tuple((test, test.branch == tensor.index) for test in tests)])
         if operation.op_type not in SWITCH or operation.defect is not None:
             return guard
         return _union([guard, ((self._origin(operation.inputs[1]), tensor.index == 1),)])
+
+    def branch_tests(self, switch: Operation) -> list[Equals]:
+        """The last output of a many-way Switch needs no test: it takes every other index."""
+        index = self._origin(switch.inputs[1])
+        return [Equals(index, branch) for branch in range(len(switch.outputs) - 1)]
 
     def _units(self, operations: Iterable[Operation]) -> list[Unit]:
         return [self._loops.unit(op) for op in operations if op not in self._done]
@@ -185,6 +205,8 @@ class Schedule:
         return predicate
 
     def _infer_guard(self, unit: Unit) -> Guard:
+        if isinstance(unit, Operation) and unit.op_type == "ControlTrigger":
+            return ()  # It fires even after dead nodes.
         guards = [self.tensor_guard(tensor) for tensor in unit.inputs]
         if isinstance(unit, Operation) and unit.op_type in MERGE and guards:
             live = [guard for guard in guards if not is_impossible(guard)] or guards[:1]

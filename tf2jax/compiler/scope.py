@@ -11,9 +11,11 @@ from tf2jax.compiler.program import DEAD, Block, Node, Value
 from tf2jax.compiler.schedule import (
     MERGE,
     SWITCH,
+    SWITCH_N,
     Guard,
     Loop,
     Loops,
+    Predicate,
     Schedule,
     ancestors,
     is_impossible,
@@ -70,14 +72,17 @@ class Scope:
         loops: Loops | None = None,
     ) -> None:
         self._lowering, self._builder = lowering, lowering.builder
-        self._given, self._values = given, dict(given)
+        self._given = given
+        self._values: dict[Predicate, Value] = dict(given.items())
         self._prefix, self._loops = prefix, loops
         placeholders = (t.operation for t in given if t.operation.op_type.startswith("Placeholder"))
         self._done = {*done, *placeholders}
 
     def lower(self, fetches: Sequence[Output], targets: Sequence[Operation] = ()) -> list[Value]:
         if self._loops is None:
-            self._loops = Loops(ancestors(fetches, targets, self._given), self._given)
+            needed = ancestors(fetches, targets, self._given)
+            self._lowering.survey(needed)
+            self._loops = Loops(needed, self._given)
         roots = [tensor.operation for tensor in fetches if tensor not in self._given]
         self._schedule = Schedule(self._loops, self._given, self._done, [*roots, *targets])
         awaited = {
@@ -104,6 +109,9 @@ class Scope:
         site = Site.of_operation(operation, self._prefix)
         if site.defect is None and site.op in SWITCH:
             return [inputs[0]] * 2
+        if site.defect is None and site.op == SWITCH_N:
+            self._test_index(site.name, operation)
+            return [inputs[0]] * len(operation.outputs)
         if site.defect is None and site.op in ("Identity", "Const"):
             guard = ()  # They emit nothing, so they must not split a conditional in two.
         with self._under(guard, site.name, inputs):
@@ -116,6 +124,15 @@ class Scope:
                 last.effect = Effect.WRITES  # We cannot tell that skipping it would be harmless.
             return outputs
 
+    def _test_index(self, name: str, switch: Operation) -> None:
+        for test in self._schedule.branch_tests(switch):
+            if test not in self._values:
+                branch = Value(DType.int32, constant=np.asarray(test.branch, np.int32))
+                inputs = [self._values[test.index], branch]
+                with self._under(self._schedule.tensor_guard(test.index), name, inputs):
+                    site = Site.of_op("Equal", name, {}, [DType.int32] * 2)
+                    [self._values[test]] = self._lowering.apply(site, inputs)
+
     @contextlib.contextmanager
     def _under(self, guard: Guard, name: str, inputs: Iterable[Value]) -> Iterator[None]:
         with contextlib.ExitStack() as arms:
@@ -125,7 +142,7 @@ class Scope:
                 arms.enter_context(self._builder.inside(branch.blocks[not taken]))
             yield
 
-    def _branch(self, name: str, predicate: Output, needs: Sequence[Value]) -> Node:
+    def _branch(self, name: str, predicate: Predicate, needs: Sequence[Value]) -> Node:
         return self._builder.branch(name, self._lowering.read(self._values[predicate], name), needs)
 
     def _merge(

@@ -1,8 +1,9 @@
-"""Convolutions and products that TensorFlow's graph optimisers have fused with their neighbours."""
+"""Ops that TensorFlow's graph optimisers have fused with their neighbours."""
 
 import math
 from collections.abc import Callable, Sequence
 
+from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.ops import activations
 from tf2jax.ops.convolution import Convolution
@@ -10,7 +11,7 @@ from tf2jax.ops.image.resize import resize_bilinear
 from tf2jax.ops.normalization import normalize
 from tf2jax.ops.padding import mirror_pad
 from tf2jax.ops.products import matmul
-from tf2jax.ops.registry import rule
+from tf2jax.ops.registry import find_rule, rule
 from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.special import erf
 from tf2jax.ops.unary import sigmoid
@@ -99,6 +100,16 @@ def fused_conv2d(
     convolution = Convolution(4, strides, padding, data_format, dilations, explicit_paddings)
     y = convolution.forward(x, filters)
     return _epilogue(y, args, fused_ops, epsilon, leakyrelu_alpha, data_format)
+
+
+@rule("_UnaryOpsComposition")
+def unary_chain(x: Tensor, *, T: DType, op_names: Sequence[str]) -> Tensor:
+    for name in op_names:
+        step = find_rule(name)
+        if step is None or step.op_def.attrs.keys() != {"T"} or len(step.op_def.inputs) != 1:
+            raise InvalidArgumentError(f"{name} is not a unary op")
+        [x] = step.bind({"T": T})(x)
+    return x
 
 
 @rule("FusedPadConv2D")

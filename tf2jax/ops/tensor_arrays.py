@@ -3,6 +3,7 @@
 TensorFlow keeps the contents behind the handle, and orders the ops with a dummy `flow` value. Here
 the flow value is the contents and the handle is the dummy, so the ops are pure and compile.
 A read returns no flow, so `clear_after_read` frees nothing and a second read succeeds.
+Runs that take gradients of the arrays use shared_arrays.py instead.
 """
 
 import json
@@ -75,11 +76,11 @@ def tensor_array(
     return np.array(False), TensorArray(elements, dynamic_size, identical_element_shapes)
 
 
-@host_rule("TensorArrayV2", effect=Effect.NONE, ignores=_HINTS)
+@host_rule("TensorArray", "TensorArrayV2", effect=Effect.NONE, ignores=_HINTS)
 def tensor_array_v2(
     size: Static[int], *, dtype: DType, element_shape: Shape, dynamic_size: bool
 ) -> Tensor:
-    """This version has no flow output, so its string handle describes the empty array."""
+    """These versions have no flow output, so their string handle describes the empty array."""
     description = json.dumps([size, dtype.name, element_shape.dims, dynamic_size])
     return np.array([b"_tensor_arrays", description.encode()], object)
 
@@ -100,17 +101,17 @@ def _contents(handle: Any, flow: Any, dtype: DType | None = None) -> TensorArray
     return array
 
 
-@rule("TensorArraySizeV2", "TensorArraySizeV3", effect=Effect.NONE)
+@rule("TensorArraySize", "TensorArraySizeV2", "TensorArraySizeV3", effect=Effect.NONE)
 def size(handle: Any, flow: Any) -> int:
     return _contents(handle, flow).elements.size
 
 
-@rule("TensorArrayCloseV2", "TensorArrayCloseV3", effect=Effect.NONE)
+@rule("TensorArrayClose", "TensorArrayCloseV2", "TensorArrayCloseV3", effect=Effect.NONE)
 def close(handle: Any) -> None:
     """The contents are freed with the last flow value that holds them."""
 
 
-@rule("TensorArrayReadV2", "TensorArrayReadV3", effect=Effect.NONE)
+@rule("TensorArrayRead", "TensorArrayReadV2", "TensorArrayReadV3", effect=Effect.NONE)
 def read(handle: Any, index: Known[Tensor], flow: Any, *, dtype: DType) -> Tensor:
     array = _contents(handle, flow, dtype)
     check_rank(index, 0, "the index")
@@ -118,14 +119,14 @@ def read(handle: Any, index: Known[Tensor], flow: Any, *, dtype: DType) -> Tenso
     return array.elements.get(index)
 
 
-@rule("TensorArrayWriteV2", "TensorArrayWriteV3", effect=Effect.NONE)
+@rule("TensorArrayWrite", "TensorArrayWriteV2", "TensorArrayWriteV3", effect=Effect.NONE)
 def write(handle: Any, index: Known[Tensor], value: Tensor, flow: Any, *, T: DType) -> TensorArray:
     check_rank(index, 0, "the index")
     array = _contents(handle, flow, T).claim(index, {shape_of(value)})
     return replace(array, elements=array.elements.put(index, value))
 
 
-@rule("TensorArrayGatherV2", "TensorArrayGatherV3", effect=Effect.NONE)
+@rule("TensorArrayGather", "TensorArrayGatherV2", "TensorArrayGatherV3", effect=Effect.NONE)
 def gather(
     handle: Any, indices: Known[Tensor], flow: Any, *, dtype: DType, element_shape: Shape
 ) -> Tensor:
@@ -138,7 +139,7 @@ def gather(
     return array.elements.gather(indices, element_shape)
 
 
-@rule("TensorArrayScatterV2", "TensorArrayScatterV3", effect=Effect.NONE)
+@rule("TensorArrayScatter", "TensorArrayScatterV2", "TensorArrayScatterV3", effect=Effect.NONE)
 def scatter(
     handle: Any, indices: Known[Tensor], value: Tensor, flow: Any, *, T: DType
 ) -> TensorArray:
@@ -149,7 +150,24 @@ def scatter(
     return replace(array, elements=array.elements.scatter(indices, value))
 
 
-@rule("TensorArrayConcatV2", "TensorArrayConcatV3", effect=Effect.NONE)
+@rule("TensorArrayPack", effect=Effect.NONE)
+def pack(handle: Any, flow: Any, *, dtype: DType, element_shape: Shape) -> Tensor:
+    indices = np.arange(size(handle, flow))
+    return gather(handle, indices, flow, dtype=dtype, element_shape=element_shape)
+
+
+@rule("TensorArrayUnpack", effect=Effect.NONE)
+def unpack(handle: Any, value: Tensor, flow: Any, *, T: DType) -> TensorArray:
+    check_rank(value, 1, "the tensor to unpack", at_least=True)
+    array = scatter(handle, np.arange(len(value)), value, flow, T=T)
+    if array.elements.size != len(value):
+        raise InvalidArgumentError(
+            f"there are {len(value)} rows for a TensorArray of size {array.elements.size}"
+        )
+    return array
+
+
+@rule("TensorArrayConcat", "TensorArrayConcatV2", "TensorArrayConcatV3", effect=Effect.NONE)
 def concat(
     handle: Any, flow: Any, *, dtype: DType, element_shape_except0: Shape
 ) -> tuple[Tensor, Tensor]:
@@ -160,7 +178,7 @@ def concat(
     return array.elements.concat(element_shape_except0)
 
 
-@rule("TensorArraySplitV2", "TensorArraySplitV3", effect=Effect.NONE)
+@rule("TensorArraySplit", "TensorArraySplitV2", "TensorArraySplitV3", effect=Effect.NONE)
 def split(
     handle: Any, value: Tensor, lengths: Static[list[int]], flow: Any, *, T: DType
 ) -> TensorArray:

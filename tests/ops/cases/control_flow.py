@@ -44,6 +44,12 @@ def merged(predicate):
     return [Op("Neg", [switch[0]]), Op("Sin", [switch[1]])]
 
 
+def switched(index):
+    switch = Op("_SwitchN", [normal(3), index], {"num_outs": 3})
+    return [Op(op, [switch[at]]) for at, op in enumerate(["Neg", "Sin", "Cos"])]
+
+
+BATCHING = {"num_batch_threads": 1, "max_batch_size": 8, "batch_timeout_micros": 10}
 BRANCHES = {"branches": [unary("Sin"), unary("Cos"), unary("Neg")], "Tout": [FLOAT]}
 LONGER = Function([FLOAT], lambda x: [doubled_length(x)])
 CALL = {"f": unary("Sin"), "Tout": [FLOAT]}
@@ -86,6 +92,15 @@ CASES = [
     loop("XlaWhile", "counted", i32(3), sine, normal(3), xla=True),
     Case("Merge", "false_side", merged(boolean(False))),
     Case("Merge", "computed", merged(Op("Less", [f32(1), f32(2)]))),
+    *[Case("Merge", f"many_way_{at}", switched(i32(at)), gradient=False) for at in range(-1, 4)],
+    Case(
+        "BatchFunction",
+        "captures",
+        [normal(2, 3), normal(3)],
+        BATCHING
+        | {"f": Function([FLOAT, FLOAT], lambda x, w: [Op("Sub", [x, w])]), "Tout": [FLOAT]}
+        | {"Tin": [FLOAT], "Tcaptured": [FLOAT]},
+    ),
     Case("Switch", "dead_output", [normal(2), boolean(True)], outputs=[0]),
     Case("Switch", "live_output", [normal(2), boolean(True)], outputs=[1]),
 ]

@@ -40,6 +40,7 @@ def ragged(name, order, hashed):
 
 CASES = [
     Case("StringToHashBucketFast", "every_length", [TEXTS], LARGE),
+    Case("_TensorToHashBucketFast", "signed", [i64([[0, -7, 2**40]])], LARGE),
     Case("StringToHashBucketFast", "scalar", [strings("a")], {"num_buckets": 10}),
     Case("StringToHashBucket", "every_length", [TEXTS], LARGE),
     Case("StringToHashBucket", "scalar", [strings("a")], {"num_buckets": 10}),

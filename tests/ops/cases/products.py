@@ -21,6 +21,7 @@ def fused(*ops, arguments=1):
 
 
 CASES = [
+    Case("_UnaryOpsComposition", "chain", [normal(5)], {"op_names": ["Relu", "Sqrt", "Tanh"]}),
     Case("MatMul", "transposed", [normal(4, 3), normal(5, 4)], BOTH),
     Case("MatMul", "no_conjugate", [complex_normal(3, 2), complex_normal(4, 3)], BOTH),
     Case("MatMul", "keeps_64_bits", [i64([[2**40 + 1, 1]]), i64([[2**20 + 1], [1]])]),

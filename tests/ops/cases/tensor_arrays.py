@@ -4,9 +4,13 @@ from tf2jax.dtypes import float32, int32, string
 FLOAT = {"dtype": float32}
 
 
+def ending(version):
+    return f"V{version}" if version > 1 else ""
+
+
 def array(size, version=3, **attrs):
     """A handle and a flow."""
-    node = Op(f"TensorArrayV{version}", [const(i32(size))], FLOAT | attrs)
+    node = Op(f"TensorArray{ending(version)}", [const(i32(size))], FLOAT | attrs)
     return node[0], node[1] if version == 3 else const(f32(0))
 
 
@@ -22,19 +26,30 @@ def query(op, name, state, *inputs, **attrs):
 
 
 def each_version(v):
-    rows = after(f"ScatterV{v}", array(3, v), i32([2, 0, 1]), normal(3, 2))
-    pieces = after(f"SplitV{v}", array(2, v), normal(3, 2), i64([1, 2]))
-    written = after(f"WriteV{v}", array(1, v, dynamic_size=True), i32(2), normal(2))
-    closed = Op(f"TensorArrayCloseV{v}", [array(1, v)[0]])
+    tail = ending(v)
+    rows = after(f"Scatter{tail}", array(3, v), i32([2, 0, 1]), normal(3, 2))
+    pieces = after(f"Split{tail}", array(2, v), normal(3, 2), i64([1, 2]))
+    written = after(f"Write{tail}", array(1, v, dynamic_size=True), i32(2), normal(2))
+    closed = Op(f"TensorArrayClose{tail}", [array(1, v)[0]])
     return [
-        query(f"GatherV{v}", "scattered", rows, i32([1, 2])),
-        query(f"ConcatV{v}", "split", pieces),
-        query(f"ReadV{v}", "written", written, i32(2)),
-        query(f"SizeV{v}", "grown", written),
+        query(f"Gather{tail}", "scattered", rows, i32([1, 2])),
+        query(f"Concat{tail}", "split", pieces),
+        query(f"Read{tail}", "written", written, i32(2)),
+        query(f"Size{tail}", "grown", written),
         Case("Identity", f"after_close_v{v}", [f32(1)], after=[closed]),
     ]
 
 
+def gradient_of(state, source="first"):
+    """The gradient array that `source` names, after two writes to one place of the first."""
+    first = Op("TensorArrayGradV3", state, {"source": "first"})
+    written = after("ScatterV3", (first[0], first[1]), i32([1, 2]), normal(2, 2))
+    _, flow = after("WriteV3", written, i32(1), normal(2))
+    found = Op("TensorArrayGradV3", [state[0], flow], {"source": source})
+    return found[0], found[1]
+
+
+ROWS = after("ScatterV3", array(3), i32([0, 1, 2]), normal(3, 2))
 ONE_OF_TWO = after("WriteV3", array(2), i32(0), normal(2))
 UNIFORM = after("WriteV3", array(2, identical_element_shapes=True), i32(0), normal(2))
 OPTIONAL = Op("OptionalFromValue", [normal(2), i32(3)])
@@ -60,6 +75,11 @@ def stack_cases(suffix, *limit):
 
 
 CASES = [
+    *each_version(1),
+    query("Pack", "unpacked", after("Unpack", array(3, 1), normal(3, 2))),
+    query("Pack", "too_few_rows", after("Unpack", array(3, 1), normal(2, 2))),
+    query("GatherV3", "summed_gradients", gradient_of(ROWS), i32([0, 1, 2])),
+    query("ReadV3", "gradients_of_another_source", gradient_of(ROWS, "other"), i32(1)),
     *each_version(2),
     *each_version(3),
     query("ReadV3", "past_end", ONE_OF_TWO, i32(2)),

@@ -71,6 +71,12 @@ def string_to_hash_bucket_fast(texts: np.ndarray, *, num_buckets: int) -> Tensor
     return farm_hash(texts) % num_buckets
 
 
+@host_rule("_TensorToHashBucketFast")
+def integer_to_hash_bucket(numbers: np.ndarray, *, num_buckets: int) -> Tensor:
+    """Grappler's fusion of AsString with the op above."""
+    return farm_hash(map_elements(b"%d".__mod__, numbers)) % num_buckets
+
+
 @host_rule("StringToHashBucketStrong")
 def string_to_hash_bucket_strong(
     texts: np.ndarray, *, num_buckets: int, key: Sequence[int]
