@@ -61,7 +61,9 @@ def _expect[T](value: Any, kind: type[T]) -> T:
 
 
 def _check_dtype(value: Tensor, dtype: DType) -> None:
-    if (actual := getattr(value, "dtype", np.dtype(object))) != dtype.numpy:
+    # A list's `dtype` is that of its items.
+    is_array = isinstance(value, np.ndarray | np.generic | jax.Array)
+    if (actual := value.dtype if is_array else np.dtype(object)) != dtype.numpy:
         raise InvalidArgumentError(f"expected a value of type {dtype}, but found {actual}")
 
 

@@ -70,7 +70,14 @@ PUSHED_BATCH = Op("TensorListPushBackBatch", [BATCH, normal(2)])
 PARTLY_SET = put(reserved(3), i32(1), normal(2))
 JOINED = Op("TensorListConcatLists", [ROWS, pushed(normal(2))], FLOAT)
 
+WRAPPED_LIST = Op(
+    "OptionalGetValue",
+    [Op("OptionalFromValue", [Op("TensorListFromTensor", [normal(2, 3), dims(3)])])],
+    {"output_types": [variant], "output_shapes": [shape()]},
+)
+
 CASES = [
+    Case("TensorListStack", "from_an_optional", [WRAPPED_LIST, dims(3)], FLOAT, gradient=False),
     stacked("round_trip", ROWS),
     stacked("wrong_count", ROWS, num_elements=2),
     stacked("wrong_dtype", rows_of(i32([1]))),
