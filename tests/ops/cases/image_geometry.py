@@ -95,6 +95,12 @@ CASES = [
         for interpolation in ("NEAREST", "BILINEAR")
         for fill_mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST")
     ),
+    Case(
+        "ImageProjectiveTransformV3",
+        "no_rows_to_reflect",
+        [normal(1, 0, 3, 1), TRANSFORMS[:1], i32([2, 2]), f32(7)],
+        BILINEAR | {"fill_mode": "REFLECT"},
+    ),
     Case("ImageProjectiveTransformV2", "shared", [IMAGES, TRANSFORMS[:1], i32([4, 5])], BILINEAR),
     Case("ImageProjectiveTransformV2", "uint8", [BYTES, TRANSFORMS[:1], i32([4, 5])], BILINEAR),
     Case(

@@ -55,7 +55,7 @@ def _warp(
 
     def source(row: int, extent: int) -> Tensor:
         position = over(times(t[row], x) + times(t[row + 1], y) + t[row + 2], projection)
-        if fill_mode in _FOLDS:
+        if fill_mode in _FOLDS and extent:
             position = _FOLDS[fill_mode](position, extent).clip(0, extent - 1)
         # Any whole position outside the image reads as the fill value.
         return xp.where(projection == 0, -2, position)
