@@ -35,7 +35,7 @@ a rule does not handle, is UNIMPLEMENTED if a run needs it.
 | Summary writers | Fetch the tensors and log them from Python. |
 | Collectives, TPU infeed and embedding, other distribution ops | Export the model without a distribution strategy. |
 | Ops that exist only for oneDNN, such as `QuantizedConv2DWithBias` | Use the model from before it was rewritten for oneDNN. |
-| `TensorArrayGrad*` | Differentiate the forward graph here. |
+| `TensorArrayGrad*`, other than `TensorArrayGradV3` | Differentiate the forward graph here. |
 | Ops of TensorFlow Text, Decision Forests and other add-ons | Feed their outputs, or register custom ops. |
 
 ## Differences from TensorFlow

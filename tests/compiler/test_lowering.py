@@ -60,6 +60,18 @@ def test_a_constant_predicate_hides_the_other_branch(g):
     assert Session(g.graph).run(g.Merge(unsupported, g.Neg(on)), {"x": 1.0}) == [-1, 1]
 
 
+@pytest.mark.parametrize("unsupported", ["PyFunc", "Mystery"])
+def test_a_branch_that_cannot_run_fails_only_when_taken(g, mode, unsupported):
+    off, on = g.Switch(g.input(), g.input("training", np.bool_))
+    callback = g.PyFunc(on, name="augment", token="t", Tout=[np.float32])
+    g.Square(g.Merge(g.Neg(off), callback)[0], name="y")
+    text = text_format.MessageToString(g.graph.to_graph_def())
+    session = Session(imported(text.replace("PyFunc", unsupported)))
+    with pytest.raises(tf2jax.UnimplementedError, match=f"'augment' .op {unsupported}"):
+        session.run(["y:0"], {"x:0": 3.0, "training:0": True})
+    assert session.run(["y:0"], {"x:0": 3.0, "training:0": False}) == [9]
+
+
 def test_a_tf1_cond_compiles_whole(g, compiles):
     x = g.input()
     off, on = g.Switch(x, g.Greater(x, 0.0))

@@ -96,7 +96,7 @@ class _Partitioner:
         return host
 
     def _needs_host(self, node: Node) -> bool:
-        if node in self._demotions.host:
+        if node in self._demotions.host or node.error is not None:
             return True
         for value in node.outputs:
             if value.dtype in (DType.string, DType.resource):
@@ -107,7 +107,8 @@ class _Partitioner:
                 or any(self._needs_host(inner) for block in node.blocks for inner in block.nodes)
                 or not self._static_operands(node) <= set(operands(node))
             )
-        dtypes = [value.dtype for value in (*node.inputs, *node.outputs)]
+        on_device = _inputs_with(node, (Role.TENSOR, Role.KNOWN, Role.SHAPE_ONLY))
+        dtypes = [value.dtype for value in (*on_device, *node.outputs)]
         if needs_cpu(node.kernel.rule, self._platform, dtypes):
             return True
         return any(

@@ -15,7 +15,7 @@ from tf2jax.compiler.rewrites import REWRITES
 from tf2jax.compiler.schedule import ENTER, EXIT, MERGE, SWITCH, SWITCH_N
 from tf2jax.compiler.scope import Scope, Site
 from tf2jax.compiler.simplify import Simplifier
-from tf2jax.compiler.support import check_runnable
+from tf2jax.compiler.support import check_runnable, defer_branch_faults
 from tf2jax.compiler.weights import mark_weights, split_weights
 from tf2jax.dtypes import DType
 from tf2jax.formats.attr_values import FunctionRef
@@ -102,15 +102,20 @@ def lower_call(
 
 
 def resolve(block: Block, resources: ResourceStore) -> None:
-    """Folds and prunes the block, and raises if what is left cannot run."""
-    with jax.enable_x64(True), np.errstate(all="ignore"):
-        Simplifier(resources).simplify(block)
-    prune(block)
+    """Folds and prunes the block, and raises if any of what is left cannot run."""
+    _fold_and_prune(block, resources)
     check_runnable(block)
 
 
+def _fold_and_prune(block: Block, resources: ResourceStore) -> None:
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        Simplifier(resources).simplify(block)
+    prune(block)
+
+
 def optimize(block: Block, resources: ResourceStore) -> Program:
-    resolve(block, resources)
+    _fold_and_prune(block, resources)
+    defer_branch_faults(block)
     mark_weights(block)
     with jax.enable_x64(True), np.errstate(all="ignore"):
         Simplifier(resources, REWRITES).simplify(block)

@@ -1,9 +1,11 @@
 """Reports everything that stops a block from running, at once and before anything compiles."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from tf2jax.compiler.program import Block, Node, operands, walk
-from tf2jax.errors import UnimplementedError
+from tf2jax.errors import Error, UnimplementedError
+from tf2jax.ops.rules import Effect
 
 _FED_FROM_OUTSIDE = ("PyFunc", "Iterator", "Dataset", "Queue", "Reader")
 
@@ -16,6 +18,42 @@ def check_runnable(block: Block) -> None:
     for node in faulty:
         assert node.error is not None
         raise node.error.within(node.describe())
+
+
+def defer_branch_faults(block: Block) -> None:
+    """Raises if the block cannot run whichever branches it takes.
+
+    A branch that cannot run, such as a training step that calls Python, fails only when taken.
+    """
+    if _always_fails(block.nodes):
+        check_runnable(block)
+    for node in block.nodes:
+        for inner in node.blocks:
+            try:
+                defer_branch_faults(inner)
+            except Error as error:
+                _replace_branch(node, inner, error)
+
+
+def _replace_branch(conditional: Node, branch: Block, error: Error) -> None:
+    failure = Node("branch", conditional.name, [], error=error, effect=Effect.WRITES)
+    # An unknown op's outputs have no dtype, so a branch that runs supplies them.
+    model = next(block for block in conditional.blocks if not _always_fails(block.nodes))
+    for output, value in zip(conditional.outputs, model.outputs, strict=True):
+        output.dtype = value.dtype
+    branch.nodes = [failure]
+    branch.outputs = [failure.add_output(value.dtype) for value in model.outputs]
+
+
+def _always_fails(nodes: Iterable[Node]) -> bool:
+    for node in nodes:
+        if node.op in ("If", "Case", "While") and node.blocks:
+            quantifier = any if node.op == "While" else all
+            if quantifier(_always_fails(inner.nodes) for inner in node.blocks):
+                return True
+        elif any(inner.error is not None for inner in walk([node])):
+            return True
+    return False
 
 
 def _report(block: Block, unsupported: list[Node]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tf2jax.api.model import Model
 from tf2jax.compiler.partition import Demotions, RegionSpec, partition
-from tf2jax.compiler.pipeline import lower_graph, optimize
+from tf2jax.compiler.pipeline import lower_graph, optimize, resolve
 from tf2jax.compiler.program import Block, Node, closed_blocks, walk
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error
@@ -37,6 +37,7 @@ def lower(
 def place(model: Model, block: Block) -> list[Place]:
     """Optimises the block in place. Nodes that are folded or fused away get no place."""
     try:
+        resolve(block, model.session.resources)  # A run would put off the faults of branches.
         optimize(block, model.session.resources)
     except Error:
         if not any(node.error for node in walk(block.nodes)):
