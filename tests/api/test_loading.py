@@ -152,7 +152,7 @@ def test_a_failed_initializer_stops_only_the_runs_that_need_it(tmp_path):
     meta_graph.collection_def["table_initializer"].node_list.value.append("fill")
     model = tf2jax.load(write_saved_model(tmp_path, meta_graph))
     assert scale_of(model) == [2, 3]
-    with pytest.raises(tf2jax.NotFoundError, match=r"'fill'.*elsewhere/words.txt"):
+    with pytest.raises(tf2jax.PermissionDeniedError, match=r"'fill'.*elsewhere/words.txt"):
         model.run(["text"])
     (tmp_path / "words.txt").write_text("found")
     model.run([], {"path": str(tmp_path / "words.txt")}, ["fill"])

@@ -1,8 +1,13 @@
 """Damaged inputs load or raise our own errors. `python -m bench.fuzz` tries many more."""
 
+import numpy as np
 import pytest
 
+import tf2jax
+from tests.api.model_files import scaling_graph
 from tests.safety.mutations import TARGETS, is_accepted
+from tf2jax.formats import checkpoint_v1
+from tf2jax_protos.tensor_pb2 import TensorProto
 
 
 @pytest.mark.parametrize("mode", ["numpy"], indirect=True)
@@ -10,3 +15,53 @@ from tests.safety.mutations import TARGETS, is_accepted
 def test_damage_raises_only_our_errors(tmp_path, mode, name):
     attempt = TARGETS[name](tmp_path)
     assert {is_accepted(attempt, seed) for seed in range(200)} == {True, False}
+
+
+def load(graph_def, folder):
+    (folder / "graph.pb").write_bytes(graph_def.SerializeToString())
+    return tf2jax.load(folder)
+
+
+@pytest.mark.parametrize("op", ["Enter", "Merge", "LoopCond", "Switch", "NextIteration", "Exit"])
+def test_a_loop_whose_frame_lacks_inputs(g, tmp_path, op):
+    [y] = g.tf1_loop([0], lambda i: g.Less(i, 3), lambda i: [g.AddV2(i, 1)])
+    graph_def = g.graph.to_graph_def()
+    next(node for node in graph_def.node if node.op == op).ClearField("input")
+    with pytest.raises(tf2jax.InvalidArgumentError):
+        load(graph_def, tmp_path).run([y.name])
+
+
+def test_an_attr_placeholder_outside_a_function(g, tmp_path):
+    y, graph_def = g.const(1), g.graph.to_graph_def()
+    graph_def.node[0].attr["value"].placeholder = "T"
+    with pytest.raises(tf2jax.InvalidArgumentError, match="placeholder"):
+        load(graph_def, tmp_path).run([y.name])
+
+
+def test_half_a_complex_number_in_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        checkpoint_v1, "encode_value_list", lambda *_: TensorProto(scomplex_val=[1])
+    )
+    tf2jax.Context().ops.Save(str(tmp_path / "v1"), ["c"], [np.complex64([1])])
+    with pytest.raises(tf2jax.DataLossError):
+        tf2jax.CheckpointReader(tmp_path / "v1").get_tensor("c")
+
+
+def test_a_stray_byte_in_an_enum_name(tmp_path):
+    text = b'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: \xff } } }'
+    (tmp_path / "graph.pbtxt").write_bytes(text)
+    with pytest.raises(tf2jax.DataLossError):
+        tf2jax.load(tmp_path / "graph.pbtxt")
+
+
+def test_assigning_to_what_is_no_variable(tmp_path):
+    graph_def = scaling_graph().to_graph_def()
+    next(node for node in graph_def.node if node.name == "double").input[:] = ["x", "x"]
+    with pytest.raises(tf2jax.InvalidArgumentError, match="must be a variable"):
+        load(graph_def, tmp_path).run(["double:0"], {"x": [[1, 2]]})
+
+
+def test_a_loop_body_that_uses_the_exit_side_of_its_switch(g):
+    [y] = g.tf1_loop([0], lambda i: g.Less(i, 3), lambda i: [g.Neg(i.operation.outputs[0])])
+    with pytest.raises(tf2jax.InvalidArgumentError, match="no value inside the loop"):
+        tf2jax.Session(g.graph).run([y])

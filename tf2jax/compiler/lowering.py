@@ -14,7 +14,7 @@ from tf2jax.compiler.schedule import NEXT
 from tf2jax.compiler.scope import Scope, Site
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
-from tf2jax.formats.attr_values import FunctionRef
+from tf2jax.formats.attr_values import AttrPlaceholder, FunctionRef
 from tf2jax.graph.function import Function, FunctionBody, FunctionLibrary
 from tf2jax.graph.graph import Operation
 from tf2jax.limits import MAX_CALL_DEPTH, MAX_NODES, check_deadline, check_limit
@@ -52,6 +52,7 @@ class Lowering:
         if site.defect is not None:
             return self.fail(site, inputs, site.defect)
         try:
+            _check_bound(site)
             if site.op in STRUCTURAL:
                 return STRUCTURAL[site.op](self, site, inputs)
             if self.library.find(site.op) is not None:
@@ -154,6 +155,8 @@ class Lowering:
         gives = [arg for arg in site.op_def.outputs for _ in arg.dtypes(site.attrs)]
         is_array_op = site.op.startswith("TensorArray") and not self._shares_arrays
         refs = [value for arg, value in zip(takes, inputs, strict=True) if arg.is_ref]
+        if not is_array_op and any(value.dtype.is_numeric for value in refs):
+            raise InvalidArgumentError("it changes its input, which must be a variable and not fed")
         inputs = [
             value if arg.is_ref else self.read(value, site.name)
             for arg, value in zip(takes, inputs, strict=True)
@@ -192,6 +195,14 @@ class Lowering:
         params = [Value(tensor.dtype or DType.variant) for tensor in body.inputs]
         # The rule calls it in a trace of its own, which fuel cannot be threaded through.
         return drawing_on(None)(staged_routine(self.block(site, attr, params, params)))
+
+
+def _check_bound(site: Site) -> None:
+    for name in site.op_def.attrs if site.op_def else ():
+        if isinstance(site.attrs.get(name), AttrPlaceholder):
+            raise InvalidArgumentError(
+                f"attr {name!r} is a placeholder, which only a call can fill"
+            )
 
 
 def _structural(*ops: str) -> Callable[[_Handler], _Handler]:

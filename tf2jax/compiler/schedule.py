@@ -86,6 +86,12 @@ def loop_ends(merge: Operation) -> tuple[Operation, Operation] | None:
     return None
 
 
+def _check_sound(operation: Operation) -> None:
+    """A loop's shape cannot be read from a malformed part of its frame."""
+    if operation.op_type in (*SWITCH, *MERGE, *ENTER, *NEXT, "LoopCond") and operation.defect:
+        raise operation.defect
+
+
 class Loops:
     """The loops among some operations, found by their Exit nodes."""
 
@@ -104,6 +110,7 @@ class Loops:
         if operation.op_type not in EXIT or operation.defect is not None:
             return operation
         switch = operation.inputs[0].operation
+        _check_sound(switch)
         if switch.op_type not in SWITCH or switch.inputs[1].operation.op_type != "LoopCond":
             raise InvalidArgumentError(
                 f"Exit node {operation.name!r} does not follow a loop Switch"
@@ -125,6 +132,7 @@ class Loops:
                 continue
             seen.add(unit)
             if isinstance(unit, Operation):
+                _check_sound(unit)
                 if unit.op_type in ENTER:
                     loop.enters.append(unit)
                     continue

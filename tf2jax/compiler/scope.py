@@ -91,7 +91,7 @@ class Scope:
         }
         for unit in self._schedule.units:
             guard = self._schedule.guard(unit)
-            inputs = [self._values[tensor] for tensor in unit.inputs]
+            inputs = list(map(self._value, unit.inputs))
             if is_impossible(guard):
                 outputs = [Value(t.dtype or DType.variant, constant=DEAD) for t in unit.outputs]
             elif isinstance(unit, Loop):
@@ -102,6 +102,11 @@ class Scope:
             for tensor, value in zip(unit.outputs, outputs, strict=False):
                 self._values.setdefault(tensor, value)
         return [self._fetch(tensor) for tensor in fetches]
+
+    def _value(self, tensor: Output) -> Value:
+        if tensor not in self._values:
+            raise InvalidArgumentError(f"{tensor.name!r} has no value inside the loop that uses it")
+        return self._values[tensor]
 
     def _operation(
         self, operation: Operation, guard: Guard, inputs: list[Value], awaited: bool
@@ -218,7 +223,7 @@ class Scope:
                 ]
                 dtypes = [value.dtype for value in inputs]
                 self._lowering.apply(Site.of_op("Assert", name, {}, dtypes), inputs)
-        value = self._values[tensor]
+        value = self._value(tensor)
         if tensor.operation.op_type != "RefNextIteration":
             value = self._lowering.read(value, name)
         return self._builder.use(value)

@@ -50,7 +50,7 @@ def unpack(path: str, folder: str) -> None:
                 if room < 0 or count > MAX_ARCHIVE_MEMBERS:
                     raise ResourceExhaustedError(
                         f"{path} expands to more than {limit:,} bytes or {MAX_ARCHIVE_MEMBERS:,} "
-                        "files; " + _UNPACK_IT
+                        f"files; {_UNPACK_IT}"
                     )
                 _write(member, folder, path)
     except _DAMAGE as error:

@@ -100,7 +100,7 @@ def _within(context: str) -> Iterator[None]:
     try:
         with exhaustion_errors():
             yield
-    except DecodeError:
+    except (DecodeError, ValueError):
         raise DataLossError(f"{context}: a record is malformed") from None
     except Error as error:
         raise error.within(context) from None

@@ -94,7 +94,8 @@ def _parse_text(data: bytes, path: str) -> ModelFile | None:
             model = text_format.Parse(
                 text, kinds[0](), descriptor_pool=types, allow_unknown_field=True
             )
-    except (text_format.ParseError, RecursionError, UnicodeError) as error:
+    # Protobuf raises SystemError for a stray byte in the name of an enum value.
+    except (text_format.ParseError, RecursionError, SystemError, UnicodeError) as error:
         # The parser quotes the whole line, which may be a megabyte of weights, before the cause.
         detail = re.sub(r"(?s)\A(.{120}).+(.{160})\Z", r"\1 ... \2", str(error))
         raise DataLossError(f"{path} is not a valid text {kinds[0].__name__}: {detail}") from None

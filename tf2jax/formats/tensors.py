@@ -58,6 +58,8 @@ def decode_known_shape(proto: TensorShapeProto) -> tuple[int, ...]:
     if shape.dims is None or not shape.is_known:
         raise InvalidArgumentError(f"a tensor's shape must be fully known, and this one is {shape}")
     check_limit(len(shape.dims), MAX_RANK, "the rank of a tensor")
+    if math.prod(shape.dims) >= 2**63:
+        raise InvalidArgumentError(f"the shape {shape} is malformed: its size overflows")
     return shape.dims
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.compiler.batches import stage
@@ -32,6 +33,7 @@ _logger = logging.getLogger("tf2jax")
 
 MAX_EXECUTABLES = 64
 MAX_LITERAL_SIZE = 16
+_CUT_SHORT = np.int8(-1)
 
 type _Runner = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
 
@@ -39,8 +41,7 @@ type _Runner = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
 class _Outcome(NamedTuple):
     outputs: list[Any]
     updates: dict[int, Any]  # the new values of variables, by their position among the inputs
-    passed: Any  # whether every check held
-    finished: Any  # whether every loop came to its own end
+    passed: Any  # whether every check held, or _CUT_SHORT; a second output would cost more
 
 
 class _NotArrays(Exception):
@@ -191,11 +192,11 @@ class Region:
                     self._spec.block, self._spec.concrete, self._arguments(values, given)
                 )
             updates = stand_ins.updates(inputs)
-            finished = np.True_
             if tank.can_run_dry and refuel is None:
-                checks.conditions.append(finished := tank.level.value > 0)
+                passed = jnp.where(tank.level.value > 0, checks.passed(), _CUT_SHORT)
+                return _Outcome(outputs, updates, passed)
             if updates or checks.conditions or any(isinstance(y, Composite) for y in outputs):
-                return _Outcome(outputs, updates, checks.passed(), finished)
+                return _Outcome(outputs, updates, checks.passed())
             return outputs
 
         first_weight = len(arrays) - (len(inputs) - len(self._is_static))
@@ -214,15 +215,10 @@ class Region:
         )
 
     def _finish(
-        self,
-        inputs: Sequence[Any],
-        outputs: list[Any],
-        updates: dict[int, Any],
-        passed: Any,
-        finished: Any,
+        self, inputs: Sequence[Any], outputs: list[Any], updates: dict[int, Any], passed: Any
     ) -> list[Any]:
-        if not np.asarray(passed):
-            if not np.asarray(finished):
+        if (status := np.asarray(passed).item()) != 1:
+            if status == _CUT_SHORT:
                 raise OutOfFuel
             self._interpret(inputs, commit=False)  # It raises with the node and the culprit.
             names = ", ".join(repr(node.name) for node in self._spec.block.nodes[:5])
