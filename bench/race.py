@@ -16,7 +16,7 @@ from bench.engines import BASELINES, OURS
 from bench.worker import Worker
 
 # Thread pools spin for a while after their last task.
-_SETTLING_SECONDS = 0.05
+SETTLING_SECONDS = 0.05
 
 
 def race(
@@ -30,7 +30,7 @@ def race(
             stack.callback(workers[engine].close)
         for _ in range(rounds):
             for worker in workers.values():
-                time.sleep(_SETTLING_SECONDS)
+                time.sleep(SETTLING_SECONDS)
                 worker.take_turn(seconds)
     return workers
 

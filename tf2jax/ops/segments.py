@@ -16,6 +16,8 @@ from tf2jax_kernels.arrays import namespace
 
 # From this many elements on, a sparse matrix product repays the 40 us that it takes to set up.
 _MIN_SPARSE_PRODUCT = 8192
+# `reduceat` walks down each column, which loses to a scatter once rows are wider than this.
+_MAX_RUN_WIDTH = 32
 
 
 def per_row(vector: Tensor, like: Tensor) -> Tensor:
@@ -58,6 +60,16 @@ def extreme_rows(data: Tensor, ids: Tensor, count: int, how: Update) -> Tensor:
         bound = np.asarray(np.inf if how == "min" else -np.inf, data.dtype)
     start = xp.where(group_sizes(ids, count) > 0, bound, np.zeros_like(bound))
     return put(xp.broadcast_to(per_row(start, data), (count, *data.shape[1:])), ids, data, how)
+
+
+def _extreme_runs(data: Tensor, ids: np.ndarray, count: int, how: Update) -> Tensor:
+    """`extreme_rows` for sorted ids, which NumPy can reduce in place of scattering."""
+    if namespace(data) is not np or math.prod(data.shape[1:]) > _MAX_RUN_WIDTH:
+        return extreme_rows(data, ids, count, how)
+    result = np.zeros((count, *data.shape[1:]), data.dtype)
+    starts = np.flatnonzero(np.diff(ids, prepend=-1))
+    result[ids[starts]] = (np.minimum if how == "min" else np.maximum).reduceat(data, starts)
+    return result
 
 
 def group_sizes(ids: Tensor, count: int) -> Tensor:
@@ -106,7 +118,7 @@ def _register_reduction(name: str, how: Update) -> None:
     @host_rule(f"Segment{name}", widen=True)
     def in_order(data: Tensor, ids: Static[np.ndarray]) -> Tensor:
         check_rank(data, 1, "data", at_least=True)
-        reduce = extreme_rows if how in ("min", "max") else reduce_rows
+        reduce = _extreme_runs if how in ("min", "max") else reduce_rows
         return reduce(data, ids, _sorted_count(ids, len(data)), how)
 
 
