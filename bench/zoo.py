@@ -52,7 +52,7 @@ def build(name: str) -> None:
         key: tf.TensorSpec([None, *value.shape[1:]], value.dtype, key)
         for key, value in network.inputs(1).items()
     }
-    function = tf.function(network.call, autograph=False).get_concrete_function(**specs)
+    function = tf.function(network.call).get_concrete_function(**specs)
     if network.variables is None:
         description = _freeze(function, folder, network.recipes or {})
     else:
