@@ -251,7 +251,7 @@ WORKLOADS = [
         sentences,
         "each match costs a call from Python into RE2",
     ),
-    Workload("tables: find", look_up, words),
+    Workload("tables: find", look_up, words, _PYTHON_CALLS),
     Workload("parsing: ParseExampleV2", parse_examples, examples, _PYTHON_CALLS),
     Workload(
         "parsing: DecodeCSV",

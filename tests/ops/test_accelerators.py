@@ -81,6 +81,7 @@ class Exporter:
         return session
 
 
+@np.errstate(over="ignore")
 def in_single_precision(case):
     narrow = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
     inputs = [
@@ -94,7 +95,7 @@ def leaves_no_code(op_def):
     """Whether the op gives a constant or a handle, or nothing but a hint."""
     return (
         not op_def.inputs
-        or op_def.name in ("DisableCopyOnRead", "TensorArrayCloseV3")
+        or op_def.name in ("CudnnRNNParamsSize", "DisableCopyOnRead", "TensorArrayCloseV3")
         or any(arg.dtype is DType.string for arg in op_def.inputs if arg.name == "handle")
     )
 
@@ -126,7 +127,8 @@ def test_every_compiled_op_lowers(platform, monkeypatch):
         if case.op in compiled - exporter.exported:
             export(in_single_precision(case))
     assert not failures, "\n".join(failures)
-    assert sorted(compiled - exporter.exported) == []
+    missed = sorted(compiled - exporter.exported)
+    assert not missed, f"no case compiles {missed}"
 
 
 @pytest.mark.parametrize(

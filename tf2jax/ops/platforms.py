@@ -11,7 +11,7 @@ class Gap(NamedTuple):
     platform: str
     reason: str
     ops: Collection[str] = ()  # none means every op
-    dtypes: Collection[DType] = ()  # of any input or output; none means every dtype
+    dtypes: Collection[DType] = ()  # of any tensor on the device; none means every dtype
 
 
 _INTEGERS = [dtype for dtype in DType if dtype.is_integer]
@@ -43,7 +43,7 @@ GAPS = [
 
 
 def needs_cpu(rule: Rule, platform: str, dtypes: Collection[DType] = ()) -> bool:
-    """Whether the op stays out of the platform's regions, given its inputs' and outputs' dtypes."""
+    """Whether the op stays out of the platform's regions, given the dtypes of its tensors."""
     if rule.runs is Runs.HOST or (rule.cpu_only and platform != "cpu"):
         return True
     return any(

@@ -147,6 +147,8 @@ CASES = [
     Case("StatefulUniform", "plain", [*generator(), SHAPE]),
     Case("StatefulUniform", "short_state", [variable(i64([1, 2])), i64(1), SHAPE]),
     Case("StatefulStandardNormalV2", "plain", [*generator(), SHAPE], {"dtype": float64}),
+    Case("StatefulStandardNormalV2", "float32", [*generator(), SHAPE]),
+    Case("RandomStandardNormal", "float32", [SHAPE], SEEDS | {"dtype": float32}),
     Case("StatefulTruncatedNormal", "plain", [*generator(), SHAPE]),
     Case("StatefulUniformFullInt", "plain", [*generator(), SHAPE], {"dtype": uint64}),
     Case("StatefulUniformInt", "plain", [*generator(), SHAPE, i32(-3), i32(9)]),
