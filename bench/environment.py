@@ -43,6 +43,7 @@ def call_in(
         f"from {function.__module__} import {function.__name__} as call; call(*sys.argv[1:])"
     )
     variables = os.environ | {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Installed packages have their bytecode.
     if python != sys.executable:
         variables.pop("PYTHONPATH", None)
     return [python, "-P", "-c", program, *arguments], variables

@@ -11,6 +11,9 @@ from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.target import current_target
 
 HALVES = (np.dtype(np.float16), np.dtype(jnp.bfloat16))
+# Row counts that fill the CPU library's panels, and weights large enough for repacking to matter.
+_WHOLE_PANELS = (16, 64, 128)
+_MIN_STREAMED_SIZE = 1 << 19
 
 
 def operand_dtype(array: Array) -> np.dtype:
@@ -46,6 +49,8 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
     """The product over the last two axes; the axes before them broadcast."""
     xp, dtype = namespace(a, b), a.dtype
     a, b = xp.asarray(a), xp.asarray(b)
+    if not transpose_a and _suits_weights_first(a, b):
+        return _weights_first(a, b if transpose_b else prepared(_transposed, b))
     is_tall = a.size != a.shape[-1] and not transpose_a
     if transpose_b and is_tall and is_weight(b) and current_target().platform == "cpu":
         b, transpose_b = prepared(_transposed, b), False
@@ -56,6 +61,20 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
         product = _batched(rows, b, False, transpose_b)
         return cast(product, dtype).reshape(*a.shape[:-1], product.shape[-1])
     return cast(_batched(a, b, transpose_a, transpose_b), dtype)
+
+
+def _suits_weights_first(a: Array, b: Array) -> bool:
+    if not is_weight(b) or b.ndim != 2 or b.size < _MIN_STREAMED_SIZE:
+        return False
+    is_cpu_float = current_target().platform == "cpu" and operand_dtype(b) == np.float32
+    return is_cpu_float and math.prod(a.shape[:-1]) in _WHOLE_PANELS
+
+
+def _weights_first(a: Array, weights: Array) -> Array:
+    """`a @ weights.T`. The CPU library repacks its right operand, so that is made the small one."""
+    product = _batched(weights, a.reshape(-1, a.shape[-1]), False, True)
+    # Without the barrier, XLA swaps the operands back.
+    return lax.optimization_barrier(product).T.reshape(*a.shape[:-1], -1)
 
 
 def _batched(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:

@@ -163,3 +163,11 @@ def test_the_input_product_leaves_a_recurrent_loop(g, optimized):
     ops = optimized([loop[2]], normal(5, 2, 3))
     assert ops[0] == "BatchMatMulV2"
     assert "MatMul" not in ops
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_large_weights_may_become_the_left_operand(g, compiles, transposed):
+    x, weights = normal(2, 8, 512), normal(512, 1024) / 16
+    y = g.BatchMatMulV2(g.input(), weights.T.copy() if transposed else weights, adj_y=transposed)
+    assert_same(Session(g.graph, "cpu").run([y], {"x": x})[0], x @ weights)
+    assert len(compiles[0]._recipes) == (not transposed)
