@@ -26,6 +26,7 @@ type Form = Callable[[Array, Array, Window], Array]
 # The most terms that a fused loop may add: to bound compile time, and to beat a matrix product.
 _MAX_DEPTHWISE_TAPS = 256
 _MAX_DIRECT_TERMS = 32
+_ABREAST = 4
 
 
 def convolve(x: Array, filters: Array, window: Window) -> Array:
@@ -35,13 +36,50 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
         return xp.zeros((x.shape[0], *window.placements(x.shape), filters.shape[-1]), x.dtype)
     if _on_accelerator(x):
         return _by_xla(x, filters, window)
-    can_prepare = is_weight(filters) and x.dtype == np.float32 and x.ndim == 4
-    if can_prepare and (tile := winograd.best_tile(x.shape, filters.shape, window)):
-        transformed = prepared(winograd.transform_filters, filters, tile)
-        return winograd.convolve_transformed(x, transformed, window.padding)
+    may_prepare = is_weight(filters) and current_target().precision != "highest"
+    if may_prepare and x.dtype == np.float32 and x.shape[-1] == filters.shape[-2]:
+        result = _with_prepared_filters(x, filters, window)
+        if result is not None:
+            return result
     wide = sum_dtype(x.dtype)
     form = _choose_form(x, filters, window)
     return cast(form(cast(x, wide), cast(filters, wide), window), x.dtype)
+
+
+def _with_prepared_filters(x: Array, filters: Array, window: Window) -> Array | None:
+    """The forms that transform their filters. They spread a NaN or infinity a little further."""
+    places = window.placements(x.shape)
+    if x.ndim == 5:
+        planes, flat = _planes(x, window), window.without_first_axis()
+        if tile := winograd.best_tile(planes.shape, (planes.shape[-1], filters.shape[-1]), flat):
+            transformed = prepared(_transform_plane_filters, filters, tile)
+            result = winograd.convolve_transformed(planes, transformed, flat.padding)
+            return result.reshape(x.shape[0], *places, -1)
+    if x.ndim != 4:
+        return None
+    if tile := winograd.best_tile(x.shape, filters.shape, window):
+        transformed = prepared(winograd.transform_filters, filters, tile)
+        return winograd.convolve_transformed(x, transformed, window.padding)
+    is_narrow = 4 < filters.shape[-1] <= 12 and window.tap_count * x.shape[-1] > _MAX_DIRECT_TERMS
+    is_dense = window.sizes[1] >= 3 and window.strides[1] == window.dilations[1] == 1
+    if is_narrow and is_dense and is_within(math.prod(places), 4096, math.inf):
+        (rows, (left, right)), spare = window.padding, -places[1] % _ABREAST
+        wide = window._replace(strides=(window.strides[0], _ABREAST))
+        wide = wide._replace(padding=(rows, (left, right + spare)))
+        result = _by_xla(x, prepared(_filters_abreast, filters), wide)
+        return result.reshape(x.shape[0], places[0], -1, filters.shape[-1])[:, :, : places[1]]
+    return None
+
+
+def _filters_abreast(filters: Array) -> Array:
+    """Filters that give several neighbouring pixels at once, and so fill the vector registers."""
+    xp = namespace(filters)
+    margins = [((0, 0), (at, _ABREAST - 1 - at), (0, 0), (0, 0)) for at in range(_ABREAST)]
+    return xp.concatenate([xp.pad(filters, margin) for margin in margins], -1)
+
+
+def _transform_plane_filters(filters: Array, tile: int) -> Array:
+    return winograd.transform_filters(_plane_filters(filters), tile)
 
 
 def _suits_xla(x: Array) -> bool:
@@ -70,7 +108,7 @@ def _choose_form(x: Array, filters: Array, window: Window) -> Form:
     if depth == 1 and window.sizes[1:] == (1,) and x.shape[2] > 1:
         return _sideways
     if window.tap_count <= 9:
-        if outputs <= 8 and depth >= 16 and not window.is_strided:
+        if outputs <= 4 and depth >= 16 and not window.is_strided:
             return _product_first
         places = x.shape[0] * math.prod(window.placements(x.shape))
         if depth >= 128 and is_within(places, 0, 64):
@@ -164,7 +202,8 @@ def _planes(x: Array, window: Window) -> Array:
 
 
 def _plane_filters(filters: Array) -> Array:
-    return jnp.moveaxis(filters, 0, 2).reshape(*filters.shape[1:3], -1, filters.shape[-1])
+    moved = namespace(filters).moveaxis(filters, 0, 2)
+    return moved.reshape(*filters.shape[1:3], -1, filters.shape[-1])
 
 
 def _by_planes(x: Array, filters: Array, window: Window) -> Array:

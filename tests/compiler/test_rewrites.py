@@ -171,3 +171,31 @@ def test_large_weights_may_become_the_left_operand(g, compiles, transposed):
     y = g.BatchMatMulV2(g.input(), weights.T.copy() if transposed else weights, adj_y=transposed)
     assert_same(Session(g.graph, "cpu").run([y], {"x": x})[0], x @ weights)
     assert len(compiles[0]._recipes) == (not transposed)
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "filter_shape", "strides", "padding"),
+    [
+        ("Conv2D", (1, 64, 67, 8), (3, 3, 8, 6), [1, 1, 1, 1], "SAME"),
+        ("Conv2D", (2, 140, 70, 4), (2, 5, 4, 12), [1, 2, 1, 1], "VALID"),
+        ("Conv3D", (2, 5, 12, 11, 16), (2, 3, 3, 16, 32), [1, 2, 1, 1, 1], "SAME"),
+    ],
+)
+def test_forms_with_prepared_filters(g, compiles, op, shape, filter_shape, strides, padding):
+    y = getattr(g, op)(g.input(), normal(*filter_shape) / 16, strides=strides, padding=padding)
+    sessions = [Session(g.graph, "cpu", precision) for precision in ("default", "highest")]
+    assert_same(*(session.run([y], {"x": normal(*shape)})[0] for session in sessions))
+    assert [len(executable._recipes) for executable in compiles] == [1, 0]
+
+
+def test_repeated_nodes_run_once(g, optimized):
+    x = g.input()
+    repeats = [g.Where(g.Greater(x, 0.0)) for _ in range(2)]
+    assert optimized(repeats) == ["Greater", "Where"]
+
+
+def test_nodes_that_only_look_alike_stay(g, optimized):
+    x = g.input()
+    noise = [g.RandomUniform([2], dtype=np.float32, seed=1) for _ in range(2)]
+    leaky = [g.LeakyRelu(x, alpha=alpha) for alpha in (0.0, -0.0)]
+    assert len(optimized([*noise, *leaky, g.Mul(x, 0.0), g.Mul(x, -0.0)])) == 6

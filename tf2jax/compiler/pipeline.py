@@ -14,6 +14,7 @@ from tf2jax.compiler.pruning import prune
 from tf2jax.compiler.rewrites import REWRITES
 from tf2jax.compiler.schedule import ENTER, EXIT, MERGE, SWITCH, SWITCH_N
 from tf2jax.compiler.scope import Scope, Site
+from tf2jax.compiler.sharing import share_repeats
 from tf2jax.compiler.simplify import Simplifier
 from tf2jax.compiler.support import check_runnable, defer_branch_faults
 from tf2jax.compiler.weights import mark_weights, split_weights
@@ -116,6 +117,7 @@ def _fold_and_prune(block: Block, resources: ResourceStore) -> None:
 def optimize(block: Block, resources: ResourceStore) -> Program:
     _fold_and_prune(block, resources)
     defer_branch_faults(block)
+    share_repeats(block)
     mark_weights(block)
     with jax.enable_x64(True), np.errstate(all="ignore"):
         Simplifier(resources, REWRITES).simplify(block)
