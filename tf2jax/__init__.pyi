@@ -51,7 +51,6 @@ from .compiler.pipeline import supported_ops as supported_ops
 from .config import get_config as get_config
 from .config import override_config as override_config
 from .config import update_config as update_config
-from .limits import time_limit as time_limit
 from .dtypes import DType as DType
 from .dtypes import as_dtype as as_dtype
 from .dtypes import bfloat16 as bfloat16
@@ -114,6 +113,7 @@ from .graph.op_registry import op_def as op_def
 from .graph.op_registry import op_list as op_list
 from .graph.operation import Operation as Operation
 from .graph.operation import Output as Output
+from .limits import time_limit as time_limit
 from .ops.gradients import is_differentiable as is_differentiable
 from .ops.signature import Static as Static
 from .ops.signature import Tensor as Tensor

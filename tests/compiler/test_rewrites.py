@@ -199,3 +199,8 @@ def test_nodes_that_only_look_alike_stay(g, optimized):
     noise = [g.RandomUniform([2], dtype=np.float32, seed=1) for _ in range(2)]
     leaky = [g.LeakyRelu(x, alpha=alpha) for alpha in (0.0, -0.0)]
     assert len(optimized([*noise, *leaky, g.Mul(x, 0.0), g.Mul(x, -0.0)])) == 6
+
+
+def test_ops_that_return_their_input_go(g, optimized):
+    same = g.StridedSlice(g.Cast(g.input(), DstT=np.float32), *[np.zeros(0, np.int32)] * 3)
+    assert optimized([g.Cast(same, DstT=np.float64)]) == ["Cast"]

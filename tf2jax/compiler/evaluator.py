@@ -62,10 +62,14 @@ class Routine:
 
     def __call__(self, *arguments: Any) -> list[Any]:
         values = [*arguments, *self._constants]
+        fetch = values.__getitem__
         for function, inputs, outputs, freed in self._steps:
-            results = function(*[values[slot] for slot in inputs])
-            for slot, result in zip(outputs, results, strict=True):
-                values[slot] = result
+            results = function(*map(fetch, inputs))
+            if len(outputs) == 1:  # The usual case, at a third of the cost of a zip.
+                [values[outputs[0]]] = results
+            else:
+                for slot, result in zip(outputs, results, strict=True):
+                    values[slot] = result
             for slot in freed:
                 values[slot] = None
         return [values[slot] for slot in self._outputs]
@@ -93,21 +97,32 @@ def host_routine(block: Block) -> Routine:
     return Routine(block.params, steps, block.outputs)
 
 
-def host_step(node: Node, prepare: Callable[[Block], Function]) -> Step:
-    """Runs one node from Python; `prepare` decides how its blocks run."""
+def host_step(
+    node: Node, prepare: Callable[[Block], Function], on_host: Collection[Value] = ()
+) -> Step:
+    """Runs one node from Python; `prepare` decides how its blocks run.
+
+    Values in `on_host` are sure not to be JAX arrays.
+    """
     function: Function
     if node.blocks:
         blocks = [prepare(inner) for inner in closed_blocks(node)]
         function = functools.partial(CONTROL[node.op].drive, node, blocks)
     elif node.kernel is not None and node.kernel.rule.runs is Runs.JAX:
         function = functools.partial(_call_on_cpu, node)
+    elif all(value.is_constant or value in on_host for value in node.inputs):
+        function = functools.partial(call_kernel, node)
     else:
         function = functools.partial(_call_on_numpy, node)
     return Step(label_host_node(function, node.name, node.op), operands(node), node.outputs)
 
 
 def to_host(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, jax.Array) else value
+    return (
+        np.asarray(value)
+        if type(value) is not np.ndarray and isinstance(value, jax.Array)
+        else value
+    )
 
 
 def call_kernel(node: Node, *inputs: Any) -> list[Any]:
@@ -120,7 +135,7 @@ def call_kernel(node: Node, *inputs: Any) -> list[Any]:
 
 
 def _call_on_numpy(node: Node, *inputs: Any) -> list[Any]:
-    return call_kernel(node, *[x if type(x) is np.ndarray else to_host(x) for x in inputs])
+    return call_kernel(node, *map(to_host, inputs))
 
 
 def _call_on_cpu(node: Node, *inputs: Any) -> list[Any]:

@@ -80,6 +80,8 @@ def check_rank(value: Tensor, rank: int, name: str, *, at_least: bool = False) -
 
 def check_indices(indices: Tensor, size: int, name: str = "index") -> None:
     """Requires 0 <= indices < size, which JAX would clamp and NumPy would wrap."""
+    if type(indices) is np.ndarray and indices.size == 1 and 0 <= indices.item() < size:
+        return  # Host loops ask at every step.
     if size <= np.iinfo(indices.dtype).max:
         valid = (indices >= 0) & (indices < size)
     else:

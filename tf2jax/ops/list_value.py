@@ -90,7 +90,7 @@ class TensorList(Composite):
             return _stack_variants(self.items, shape)
         if all(item is None for item in self.items):
             return self._zeros((self.size, *shape))
-        blank = self._zeros(shape)
+        blank = self._zeros(shape) if any(item is None for item in self.items) else None
         return namespace(*self.items).stack([blank if x is None else x for x in self.items])
 
     def get(self, index: Tensor, hint: Shape = _ANY_SHAPE) -> Tensor:

@@ -43,7 +43,16 @@ def equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Ten
 
 @rule("NotEqual")
 def not_equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
+    if x.dtype == object and y.shape == () and y.item() == b"":
+        return _is_not_empty(x)
     return x != y if incompatible_shape_error or _broadcastable(x, y) else np.True_
+
+
+def _is_not_empty(strings: np.ndarray) -> np.ndarray:
+    """How feature columns find their values among padding, which is one object over and over."""
+    result: np.ndarray = np.frombuffer(strings.tobytes(), np.uintp) != id(b"")
+    result[result] = strings.reshape(-1)[result] != b""
+    return result.reshape(strings.shape)
 
 
 def _broadcastable(x: Tensor, y: Tensor) -> bool:

@@ -151,7 +151,9 @@ class Kernel:
         try:
             result = self._apply(list(inputs))
             if self._gives_one:
-                return [_cast(result, self._output_types[0])]
+                dtype = self._output_types[0]
+                is_ready = type(result) is np.ndarray and result.dtype is dtype
+                return [result if is_ready else _cast(result, dtype)]
             return self._flatten(result)
         except (ValueError, TypeError, IndexError, ArithmeticError) as error:
             # NumPy and JAX already check shapes, so rules need not repeat them.

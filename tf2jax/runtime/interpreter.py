@@ -29,11 +29,12 @@ type _Memo = dict[Hashable, Sequence[Any]]
 
 
 def interpreted_routine(block: Block) -> Routine:
-    """Like `host_routine`. Nodes with the same op, attrs and dtypes share one memo."""
+    """Like `host_routine`, for NumPy inputs. Nodes that are alike share one memo."""
     memos: dict[Hashable, _Memo] = {}
+    on_host = {*block.params, *(y for node in block.nodes if node.kernel for y in node.outputs)}
 
     def step(node: Node) -> Step:
-        plain = host_step(node, host_routine)
+        plain = host_step(node, host_routine, on_host)
         dtypes = tuple(value.dtype for value in node.inputs)
         if node.op in _SLOW_ELEMENTWISE_OPS and node.kernel and dtypes == (DType.float32,):
             return plain._replace(function=_tiling(plain.function, node.kernel.rule.function))

@@ -13,10 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.compiler.batches import stage
-from tf2jax.compiler.evaluator import Routine, to_host
+from tf2jax.compiler.evaluator import to_host
 from tf2jax.compiler.fuel import Tank, drawing_on
 from tf2jax.compiler.partition import RegionSpec
-from tf2jax.compiler.program import Value, walk
+from tf2jax.compiler.program import Block, Value, walk
+from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.resources import Composite, Variable
@@ -27,7 +28,7 @@ from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.interpreter import interpreted_routine
 from tf2jax.runtime.long_loops import NO_TICKET, OutOfFuel, run_watched, stage_refuel
 from tf2jax.runtime.statistics import totals
-from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
+from tf2jax.runtime.warmth import FREE_COMPILES, Warmth, is_light
 
 _logger = logging.getLogger("tf2jax")
 
@@ -70,6 +71,9 @@ class Region:
         )
         # How long a loop takes on NumPy is anyone's guess.
         is_lazy = (is_lazy or spec.follows_data) and all(node.op != "While" for node in nodes)
+        # While NumPy beats a compiled call's dispatch, even looking up the shapes is a waste.
+        self._may_be_light = is_lazy and all(p.dtype is not DType.resource for p in passed)
+        self._is_light = False
         is_on_cpu = engine.target.platform == "cpu"
         self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES, is_on_cpu)
         self._runners: dict[Hashable, _Runner] = {}
@@ -79,6 +83,11 @@ class Region:
 
     def __call__(self, *inputs: Any) -> list[Any]:
         self._calls += 1
+        if self._is_light:
+            started = time.perf_counter()
+            outputs = self._host_routine(*map(to_host, inputs))
+            self._is_light = is_light(time.perf_counter() - started)
+            return outputs
         try:
             if self._is_plain:
                 key: Hashable = tuple([x.shape for x in inputs[: len(self._is_static)]])
@@ -95,7 +104,9 @@ class Region:
             return runner(inputs, arrays)
         started = time.perf_counter()
         outputs = self._interpret(inputs)
-        self._warmth.record(key, time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        self._warmth.record(key, seconds)
+        self._is_light = self._may_be_light and is_light(seconds)
         return outputs
 
     def _flatten(self, inputs: Sequence[Any]) -> tuple[Hashable, list[Any]]:
@@ -229,14 +240,14 @@ class Region:
         return [jax.tree.map(to_host, y) if isinstance(y, Composite) else y for y in outputs]
 
     @functools.cached_property
-    def _host_routine(self) -> Routine:
-        return interpreted_routine(self._spec.block)
+    def _host_routine(self) -> Callable[..., list[Any]]:
+        block = Block(self.inputs, self._spec.block.nodes, self._spec.block.outputs)
+        return np.errstate(all="ignore")(interpreted_routine(block))
 
     def _interpret(self, inputs: Sequence[Any], commit: bool = True) -> list[Any]:
         stand_ins = _StandIns(to_host)
         values = [x if type(x) is np.ndarray else stand_ins.convert(x) for x in inputs]
-        with np.errstate(all="ignore"):
-            outputs = self._host_routine(*self._arguments(values, {}))
+        outputs = self._host_routine(*values)
         if commit:
             _commit(inputs, stand_ins.updates(inputs))
         return outputs

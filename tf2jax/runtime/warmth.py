@@ -15,7 +15,7 @@ FREE_COMPILES = 8
 _SPECULATION_SECONDS = 1.0  # what free compiles may cost while shapes show no sign of recurring
 _SHARE_SAVED = 0.5  # of a call's time on NumPy, once it is compiled
 _MAX_REMEMBERED = 1024
-_DISPATCH_SECONDS = 80e-6  # below this, calling compiled code is no faster
+_DISPATCH_SECONDS = 150e-6  # below this, calling compiled code is no faster
 _is_eager = contextvars.ContextVar("is_eager", default=False)
 
 
@@ -27,6 +27,10 @@ def compiling_at_once() -> Iterator[None]:
         yield
     finally:
         _is_eager.reset(token)
+
+
+def is_light(seconds: float) -> bool:
+    return seconds < _DISPATCH_SECONDS
 
 
 @dataclass(slots=True)
@@ -69,7 +73,7 @@ class Warmth:
         # Going by the fastest run keeps a busy machine from making every shape look hot.
         lost = history.runs and history.runs * history.fastest * _SHARE_SAVED
         is_hot = is_steady or lost >= self._compile_seconds
-        if is_hot and history.fastest > _DISPATCH_SECONDS:
+        if is_hot and not is_light(history.fastest):
             del self._seen[key]
             return True
         return False

@@ -12,6 +12,7 @@ CASES = [
     Case("Equal", "strings", [strings(["a", "a\0"]), strings("a")]),
     Case("Equal", "mismatch", [i32([1, 2]), i32([1, 2, 3])]),
     Case("Equal", "mismatch_allowed", [i32([1, 2]), i32([1, 2, 3])], LENIENT),
+    Case("NotEqual", "padding", [strings([["a", ""], ["\0", "b"]]).T, strings("")]),
     Case("NotEqual", "mismatch_allowed", [i32([1, 2]), i32([1, 2, 3])], LENIENT),
     Case("ApproximateEqual", "boundary", [f32([1, 1, 1]), f32([1.5, 1.2, 2])], {"tolerance": 0.5}),
     *(

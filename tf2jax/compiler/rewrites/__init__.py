@@ -1,6 +1,6 @@
 """Algebraic rewrites, indexed by the op at the root of their pattern."""
 
-from tf2jax.compiler.rewrites import affine, convolutions, loops, slices
+from tf2jax.compiler.rewrites import affine, convolutions, copies, loops, slices
 from tf2jax.compiler.simplify import Rewrite
 
 REWRITES: dict[str, list[Rewrite]] = {
@@ -11,12 +11,13 @@ REWRITES: dict[str, list[Rewrite]] = {
     "DepthwiseConv2dNative": [convolutions.absorb_padding],
     "BatchToSpaceND": [convolutions.restore_dilation],
     "MatMul": [loops.hoist_input_product],
+    "Cast": [copies.drop_cast],
     "Mul": [affine.fold_scale],
     "RealDiv": [affine.fold_divisor],
     "Add": [affine.merge_shifts],
     "AddV2": [affine.merge_shifts],
     "BiasAdd": [affine.merge_shifts],
     "Slice": [slices.measure_whole_axes],
-    "StridedSlice": [slices.index_before_slicing],
+    "StridedSlice": [copies.drop_whole_slice, slices.index_before_slicing],
     "Sub": [affine.merge_shifts],
 }
