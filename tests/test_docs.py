@@ -21,6 +21,7 @@ RESULTS = {
         "print(y.tolist(), tf2jax.Session(graph).run([result])[0])",
         "[[10.0]] 6561\n",
     ),
+    "docs/limits.md": ("print(sorted(outputs))", "['arm', 'logits']\n"),
     "docs/running-models.md": ("print(digits)", "[3 1 4 1 5 9 2 6 5 3]\n"),
 }
 
