@@ -72,7 +72,8 @@ def stage(block: Block, concrete: Collection[Value], arguments: Sequence[Any]) -
 
     def shapes_at(size: int) -> Shapes:
         values = [*block.params, *(value for node in block.nodes for value in node.outputs)]
-        probe, shapes = staged_routine(Block(block.params, block.nodes, values), concrete), {}
+        probe = staged_routine(Block(block.params, block.nodes, values), concrete)
+        shapes: dict[Value, tuple[int, ...]] = {}
         layouts = [jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype) for x in batched.values()]
 
         def note(*parts: Any) -> None:

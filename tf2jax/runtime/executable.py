@@ -32,6 +32,7 @@ class Executable:
         engine: Engine,
     ) -> None:
         self._engine = engine
+        self._structure: Any = None
         self._recipes: list[Recipe] = []
         self._prepared: tuple[list[Any], list[Weight], list[jax.Array]] = [], [], []
         self._compiled: Callable[..., list[Any]] = _compute_nothing
@@ -42,8 +43,9 @@ class Executable:
                 if self._recipes:
                     traced, _ = self._trace(function, arguments, weights)
                 if self._computed:
-                    self._compiled = traced.lower().compile(compiler_options(engine.target))
-                    note_region(self._compiled)
+                    compiled = traced.lower().compile(compiler_options(engine.target))
+                    note_region(compiled)
+                    self._compiled = compiled
         except NotImplementedError as error:
             raise UnimplementedError(str(error)) from error
         except jax.errors.JaxRuntimeError as error:

@@ -94,7 +94,7 @@ def _paired(y: Any, dy: Any) -> list[tuple[Any, Any]]:
         if not _is_inexact(y.dtype.numpy):
             return []
         if y.is_stacked:
-            return _paired(y.items, dy.stack(Shape(y.items.shape[1:])))
+            return _paired(y.items, dy.stack(Shape(y.stack().shape[1:])))
         rows = zip(y.items, dy.items, strict=True)
         return [(item, row) for item, row in rows if item is not None and row is not None]
     if not _is_inexact(getattr(y, "dtype", object)):
