@@ -124,9 +124,10 @@ def ctc(logits: Any) -> Any:
 
 
 def crop_gradient(grads: Any, corners: Any) -> Any:
-    owners = tf.zeros(corners.shape[0], tf.int32)
+    # One box to an image: where boxes share one, TensorFlow's threads lose each other's sums.
+    owners, size = tf.range(corners.shape[0]), [corners.shape[0], 12, 12, 64]
     return raw.CropAndResizeGradImage(
-        grads=grads, boxes=corners, box_ind=owners, image_size=[1, 38, 50, 64], T=tf.float32
+        grads=grads, boxes=corners, box_ind=owners, image_size=size, T=tf.float32
     )
 
 

@@ -118,6 +118,10 @@ class Region:
             if is_static:
                 key.append((value.shape, np.asarray(value).tobytes()))
                 continue
+            if type(value) is np.ndarray and not value.dtype.hasobject:  # Spares the tests below.
+                key.append(value.shape)
+                arrays.append(value)
+                continue
             if type(value) is Variable:
                 if value in variables:
                     key.append(variables[value])
@@ -137,7 +141,7 @@ class Region:
                     raise _NotArrays
                 key.append((structure, *[(leaf.shape, leaf.dtype) for leaf in leaves]))
                 arrays += leaves
-            elif type(value) is np.ndarray and value.dtype == object:
+            elif type(value) is np.ndarray and value.dtype.hasobject:
                 raise _NotArrays
             else:
                 key.append(value.shape)

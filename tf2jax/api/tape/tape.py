@@ -18,6 +18,7 @@ from tf2jax.runtime.eager.execution import ExecutionContext
 from tf2jax.runtime.eager.handle import TensorHandle
 
 _TENSORS = (TensorHandle, TracedTensor)
+_LEAF = jax.tree.structure(0)
 _DERIVED = TRAINABLE - {DType.resource}  # A handle that an op passes on is the same variable.
 
 
@@ -187,6 +188,8 @@ class GradientTape:
         return number
 
     def _flatten(self, nest: Any) -> tuple[list[Any], Any]:
+        if type(nest) is TensorHandle:
+            return [self._own(nest)], _LEAF
         leaves, structure = jax.tree.flatten(nest)
         return list(map(self._own, leaves)), structure
 

@@ -82,7 +82,10 @@ class TensorHandle(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.dtype in (DType.resource, DType.variant):
             raise InvalidArgumentError(f"a {self.dtype} tensor has no NumPy value")
-        view = np.asarray(self.block_until_ready().value).view()
+        try:
+            view = np.asarray(self.value).view()
+        except jax.errors.JaxRuntimeError as error:
+            raise from_xla(error) from error
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
