@@ -1,6 +1,6 @@
 """Choices about how XLA compiles, by platform."""
 
-from tf2jax_kernels.target import Target, current_target
+from tf2jax_kernels.target import Target
 
 _CPU: dict[str, str | int | bool] = {
     # A preference only: processors without AVX-512 keep their own width.
@@ -19,14 +19,8 @@ _GPU: dict[str, str | int | bool] = {
     ),
     "xla_gpu_graph_min_graph_size": 1,
 }
-_UNROLLED_OPS = 500
 
 
 def compiler_options(target: Target) -> dict[str, str | int | bool]:
     """The `compiler_options` for `jax.jit` or `Lowered.compile`."""
     return dict({"cpu": _CPU, "gpu": _GPU}.get(target.platform, {}))
-
-
-def unroll_factor(body_ops: int) -> int:
-    """How many iterations of a counted loop to compile as one, which a GPU launches at once."""
-    return max(_UNROLLED_OPS // max(body_ops, 25), 1) if current_target().platform == "gpu" else 1

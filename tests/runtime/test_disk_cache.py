@@ -31,7 +31,7 @@ def folder(tmp_path, monkeypatch):
 def run(build, x=X, **options):
     g = Terse()
     y = build(g, g.input(dtype=x.dtype))
-    return Session(g.graph, **options).run([y], {"x": x})[0]
+    return Session(g.graph, "cpu", **options).run([y], {"x": x})[0]
 
 
 def negate(g, x):
@@ -99,7 +99,7 @@ def test_restored_regions_update_variables_and_raise(monkeypatch):
         v, initialize = g.variable([1.0, 2.0])
         picked = g.GatherV2([10.0, 20.0], g.input(dtype=np.int32), 0)
         update = g.AssignAddVariableOp(v, picked)
-        session = Session(g.graph)
+        session = Session(g.graph, "cpu")
         session.run([], {}, [initialize])
         session.run([], {"x": [1, 0]}, [update])
         with pytest.raises(tf2jax.InvalidArgumentError, match="5 is not in"):
@@ -167,7 +167,7 @@ _INVERT = """
 import numpy as np, tf2jax
 from tf2jax.runtime import disk_cache, statistics
 disk_cache.sources_changed = lambda: False
-[y] = tf2jax.Context().execute("MatrixInverse", [np.float32([[2, 0], [0, 4]])])
+[y] = tf2jax.Context("cpu").execute("MatrixInverse", [np.float32([[2, 0], [0, 4]])])
 print(y.numpy().tolist(), statistics.totals.compiles)
 """
 

@@ -21,7 +21,6 @@ from tf2jax.limits import check_deadline
 from tf2jax.ops.checks import NeedsValues, collecting_checks, require
 from tf2jax.ops.resources import Composite, Variable
 from tf2jax_kernels.arrays import is_traced
-from tf2jax_kernels.options import unroll_factor
 
 type Blocks = Sequence[Callable[..., Sequence[Any]]]
 
@@ -163,7 +162,6 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
         trips = None
     effects = _Effects(node, operands, uses_fuel=trips is None)
     end = count + len(effects.initial)
-    unroll = unroll_factor(len(node.blocks[1].nodes))
 
     def test(carried: Sequence[Any], state: Sequence[Any]) -> list[Any]:
         if trips is not None:
@@ -182,9 +180,7 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
 
     def run(start: list[Any]) -> list[Any]:
         if trips is not None:
-            return jax.lax.scan(
-                lambda now, _: (iterate(now), None), start, length=trips, unroll=unroll
-            )[0]
+            return jax.lax.scan(lambda now, _: (iterate(now), None), start, length=trips)[0]
         if tank:
             return tank.while_loop(iterate, start, end - 2, cost)
         return jax.lax.while_loop(lambda values: values[-1], iterate, start)

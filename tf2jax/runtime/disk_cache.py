@@ -36,7 +36,8 @@ class DiskCache:
     def load_or_build(
         self, inputs: Sequence[Any], static: Collection[int], build: Callable[[], Executable]
     ) -> Executable:
-        store = configured_store()
+        # Reloading has been tested only for the CPU's code.
+        store = configured_store() if self._engine.target.platform == "cpu" else None
         key = self._key(inputs, static) if store else None
         if store is None or key is None or is_labelling():
             return build()
