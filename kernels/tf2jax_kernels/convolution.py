@@ -82,6 +82,10 @@ def _transform_plane_filters(filters: Array, tile: int) -> Array:
     return winograd.transform_filters(_plane_filters(filters), tile)
 
 
+TILING_TRANSFORMS = (winograd.transform_filters, _transform_plane_filters, _filters_abreast)
+"""A program that has any of these prepared is exact only while its values are finite."""
+
+
 def _suits_xla(x: Array) -> bool:
     # cuDNN has no integer convolutions.
     return namespace(x) is jnp and bool(jnp.issubdtype(x.dtype, jnp.floating))

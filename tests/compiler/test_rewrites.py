@@ -204,3 +204,15 @@ def test_nodes_that_only_look_alike_stay(g, optimized):
 def test_ops_that_return_their_input_go(g, optimized):
     same = g.StridedSlice(g.Cast(g.input(), DstT=np.float32), *[np.zeros(0, np.int32)] * 3)
     assert optimized([g.Cast(same, DstT=np.float64)]) == ["Cast"]
+
+
+@pytest.mark.parametrize("outputs", [6, 32])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 0])
+def test_a_value_that_is_not_finite_spoils_only_its_own_window(g, outputs, bad):
+    y = g.Conv2D(g.Log(g.input()), uniform(3, 3, 32, outputs), **WINDOW)
+    x, session = uniform(1, 64, 64, 32, low=1, high=2), Session(g.graph, "cpu")
+    assert np.isfinite(session.run([y], {"x": x})[0]).all()
+    x[0, 9, 9, 0] = bad
+    [found] = session.run([y], {"x": x})
+    assert np.count_nonzero(~np.isfinite(found)) == 9 * outputs
+    assert_same(found, Session(g.graph, "cpu", "highest").run([y], {"x": x})[0])

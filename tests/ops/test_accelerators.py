@@ -50,10 +50,9 @@ class Exporter:
     def __init__(self, platform, monkeypatch):
         self.target = Target(platform)
         self.exported = set()
-        compile_region = region.Region._compile
 
         def runner_for(instance, key, inputs, arrays):
-            compile_region(instance, inputs, arrays)
+            instance._build(inputs, arrays)
             nodes = instance._spec.block.nodes
             self.exported.update(node.op for node in walk(nodes))
             if any(node.name == "op" for node in nodes):

@@ -15,6 +15,7 @@ from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.statistics import totals
 from tf2jax_kernels.ahead import Recipe, with_weights
 from tf2jax_kernels.arrays import is_traced
+from tf2jax_kernels.convolution import TILING_TRANSFORMS
 from tf2jax_kernels.options import compiler_options
 from tf2jax_kernels.target import targeting
 
@@ -69,6 +70,11 @@ class Executable:
             for index, position in self._forwarded:
                 results[index] = arguments[position]
         return self._structure.unflatten(results)
+
+    @property
+    def needs_finite_values(self) -> bool:
+        """Whether it convolves in tiles, where one NaN or infinity spoils its neighbours."""
+        return any(recipe.function in TILING_TRANSFORMS for recipe in self._recipes)
 
     def parts(self) -> tuple[dict[str, Any], jax.stages.Compiled | None]:
         """What tracing found out, which can be pickled, and the code if there is any."""

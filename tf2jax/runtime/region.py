@@ -167,27 +167,38 @@ class Region:
     def _compile(self, inputs: Sequence[Any], arrays: Sequence[Any]) -> _Runner:
         constants = [weight.on_device for weight in self._placed_constants]
         executable = self._build(inputs, arrays)
-        watched: list[Executable] = []  # its twin for loops that run long, once there is need
+        is_tiled = executable.needs_finite_values
+        fed = len(arrays) - (len(inputs) - len(self._is_static))
+        twins: dict[bool, Executable] = {}  # for loops that run long, and for non-finite values
         runs_long = False
+
+        def twin(inputs: Sequence[Any], arrays: Sequence[Any], can_refuel: bool) -> Executable:
+            with self._lock:
+                if can_refuel not in twins:
+                    twins[can_refuel] = self._build(inputs, arrays, can_refuel, not is_tiled)
+                return twins[can_refuel]
 
         def run(inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
             nonlocal runs_long
             if not runs_long:
                 result = executable(*arrays, *constants)
+                if is_tiled and not _are_finite([arrays[:fed], result]):
+                    result = twin(inputs, arrays, False)(*arrays, *constants)
                 try:
                     return result if type(result) is list else self._finish(inputs, *result)
                 except OutOfFuel:
                     pass
-            with self._lock:
-                if not watched:
-                    watched.append(self._build(inputs, arrays, can_refuel=True))
-            result, runs_long = run_watched(watched[0], [*arrays, *constants])
+            result, runs_long = run_watched(twin(inputs, arrays, True), [*arrays, *constants])
             return result if type(result) is list else self._finish(inputs, *result)
 
         return run
 
     def _build(
-        self, inputs: Sequence[Any], arrays: Sequence[Any], can_refuel: bool = False
+        self,
+        inputs: Sequence[Any],
+        arrays: Sequence[Any],
+        can_refuel: bool = False,
+        prepares_weights: bool = True,
     ) -> Executable:
         constants = [weight.on_device for weight in self._placed_constants]
         static = {at for at, is_static in enumerate(self._is_static) if is_static}
@@ -215,7 +226,7 @@ class Region:
             return outputs
 
         first_weight = len(arrays) - (len(inputs) - len(self._is_static))
-        weights = range(first_weight, len(arrays) + len(constants))
+        weights = range(first_weight, len(arrays) + len(constants)) if prepares_weights else ()
         if can_refuel:  # Code that calls back into this process cannot be kept on disk.
             return Executable(
                 lambda *tracers: trace(
@@ -225,9 +236,8 @@ class Region:
                 weights,
                 self._engine,
             )
-        return self._disk.load_or_build(
-            inputs, static, lambda: Executable(trace, [*arrays, *constants], weights, self._engine)
-        )
+        build = functools.partial(Executable, trace, [*arrays, *constants], weights, self._engine)
+        return self._disk.load_or_build(inputs, static, build) if prepares_weights else build()
 
     def _finish(
         self, inputs: Sequence[Any], outputs: list[Any], updates: dict[int, Any], passed: Any
@@ -289,6 +299,11 @@ class _StandIns:
         if not changed:
             return {}
         return {i: changed[x] for i, x in enumerate(inputs) if type(x) is Variable and x in changed}
+
+
+def _are_finite(values: Any) -> bool:
+    floats = (x for x in jax.tree.leaves(values) if getattr(x, "dtype", None) == np.float32)
+    return all(np.isfinite(np.asarray(x)).all() for x in floats)
 
 
 def _commit(inputs: Sequence[Any], updates: dict[int, Any]) -> None:
