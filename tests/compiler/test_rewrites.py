@@ -147,7 +147,8 @@ def test_filters_transformed_ahead_of_time_follow_their_variable(g, compiles):
     assert sum(len(executable._recipes) for executable in compiles) == 1
 
 
-def test_the_input_product_leaves_a_recurrent_loop(g, optimized):
+@pytest.mark.parametrize("rows", [2, 3])
+def test_the_input_product_may_leave_a_recurrent_loop(g, optimized, rows):
     def function(name, build):
         inner = Terse()
         dtypes = {"i": np.int32, "steps": tf2jax.variant, "h": np.float32}
@@ -155,13 +156,15 @@ def test_the_input_product_leaves_a_recurrent_loop(g, optimized):
         return g.graph.library.add(inner.graph.to_function(name, params, build(inner, *params)))
 
     def cell(f, i, steps, h):
-        x = f.TensorListGetItem(steps, i, [2, 3], element_dtype=np.float32)
+        x = f.TensorListGetItem(steps, i, [rows, 3], element_dtype=np.float32)
         return [f.AddV2(i, 1), steps, f.Tanh(f.AddV2(f.MatMul(x, normal(3, 4)), h))]
 
     cond, body = function("cond", lambda f, i, *_: [f.Less(i, 5)]), function("cell", cell)
-    loop = g.While(0, g.TensorListFromTensor(g.input(), [2, 3]), normal(2, 4), cond=cond, body=body)
-    ops = optimized([loop[2]], normal(5, 2, 3))
-    assert ops[0] == "BatchMatMulV2"
+    loop = g.While(
+        0, g.TensorListFromTensor(g.input(), [rows, 3]), normal(rows, 4), cond=cond, body=body
+    )
+    ops = optimized([loop[2]], normal(5, rows, 3))
+    assert ops.index("BatchMatMulV2") < ops.index("Less")
     assert "MatMul" not in ops
 
 

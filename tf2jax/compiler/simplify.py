@@ -50,6 +50,17 @@ class Simplifier:
         self._visit(node)
         return self._resolve(node.outputs[0])
 
+    def add_choice(self, like: Node, predicate: Value, *branches: Callable[[], Value]) -> Value:
+        """For rewrites: an If, whose two branches add their own nodes."""
+        node = Node("If", like.name, [predicate], source=like.source)
+        for branch in branches:
+            self._open.append([])
+            result = branch()
+            node.blocks.append(Block([], self._open.pop(), [result]))
+        self._open[-1].append(node)
+        self._uses[node.add_output(result.dtype)] = 1
+        return node.outputs[0]
+
     def precedes_block(self, value: Value) -> bool:
         """Whether a node's output is computed before the nested block that is being visited."""
         return len(self._open) > 1 and value.node not in self._open[-1]

@@ -6,6 +6,9 @@ from tf2jax.compiler.program import Node, Value
 from tf2jax.compiler.simplify import Simplifier
 from tf2jax.dtypes import DType
 
+# With more rows a step's own product is efficient, and reading a hoisted one costs twice as much.
+_MOST_ROWS = 2
+
 
 def hoist_input_product(graph: Simplifier, node: Node) -> list[Value] | None:
     """A recurrent cell's product with its input becomes one product for all the steps."""
@@ -21,8 +24,22 @@ def hoist_input_product(graph: Simplifier, node: Node) -> list[Value] | None:
     # An index that is a block's parameter changes with every iteration.
     if index.node or index.is_constant or not graph.precedes_block(steps):
         return None
-    any_shape = Value(DType.int32, constant=np.asarray(-1, np.int32))
+    sequence, any_shape = steps.node.inputs[0], _integer(-1)
     with graph.before_block():
-        products = graph.add(node, "BatchMatMulV2", steps.node.inputs[0], weights)
+        products = graph.add(node, "BatchMatMulV2", sequence, weights)
         items = graph.add(node, "TensorListFromTensor", products, any_shape)
-    return [graph.add(read, read.op, items, index, any_shape, element_dtype=step.dtype)]
+        shape = graph.add(node, "Shape", sequence)
+        rows = graph.add(node, "GatherV2", shape, _integer(1), _integer(0))
+        is_small = graph.add(node, "LessEqual", rows, _integer(_MOST_ROWS))
+    # Tracing settles the choice, and XLA drops the form that was not chosen.
+    chosen = graph.add_choice(
+        node,
+        is_small,
+        lambda: graph.add(read, read.op, items, index, any_shape, element_dtype=step.dtype),
+        lambda: graph.add(node, "BatchMatMulV2", step, weights),
+    )
+    return [chosen]
+
+
+def _integer(value: int) -> Value:
+    return Value(DType.int32, constant=np.asarray(value, np.int32))
