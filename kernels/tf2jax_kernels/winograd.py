@@ -22,6 +22,8 @@ from tf2jax_kernels.windows import Window, pad
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 0.5, -2)}
 # The transformed input and output of one step, in elements: more would leave the cache.
 _STEP_ELEMENTS = 2**21
+# With fewer, reading the enlarged filters costs more than the products save.
+_FEWEST_TILES = 32
 
 
 def best_tile(shape: Sequence[int], filter_shape: Sequence[int], window: Window) -> int | None:
@@ -34,11 +36,10 @@ def best_tile(shape: Sequence[int], filter_shape: Sequence[int], window: Window)
     if shape[-1] != filter_shape[-2] or min(filter_shape[-2:]) < 32:
         return None
     height, width = window.placements(shape)
-    # With few tiles, reading the enlarged filters costs more than the products save.
-    for tile, fewest_tiles in ((4, 32), (2, 32)):
+    for tile in 4, 2:
         tiles = -(-height // tile) * -(-width // tile)
         is_mostly_filled = tiles * tile**2 <= 1.4 * height * width
-        if shape[0] * tiles >= fewest_tiles and is_mostly_filled:
+        if shape[0] * tiles >= _FEWEST_TILES and is_mostly_filled:
             return tile
     return None
 

@@ -62,9 +62,9 @@ class Region:
         weights = [p for p in weights if p.dtype.is_numeric]
         keyed = list(itertools.filterfalse(set(weights).__contains__, passed))
         self.inputs = keyed + weights
+        self._weight_count = len(weights)
         self._is_static = [p in spec.concrete and p.dtype.is_numeric for p in keyed]
         self._is_plain = not any(self._is_static) and all(p.dtype.is_numeric for p in keyed)
-        self._positions = {value: position for position, value in enumerate(self.inputs)}
         nodes = list(walk(spec.block.nodes))
         self._needs_jax = any(
             n.kernel.rule.runs is Runs.JAX if n.kernel else n.op == "Gradient" for n in nodes
@@ -168,7 +168,7 @@ class Region:
         constants = [weight.on_device for weight in self._placed_constants]
         executable = self._build(inputs, arrays)
         is_tiled = executable.needs_finite_values
-        fed = len(arrays) - (len(inputs) - len(self._is_static))
+        fed = len(arrays) - self._weight_count
         twins: dict[bool, Executable] = {}  # for loops that run long, and for non-finite values
         runs_long = False
 
@@ -211,12 +211,11 @@ class Region:
                 np.array(value) if at in static else stand_ins.convert(value)
                 for at, value in enumerate(inputs)
             ]
-            given = dict(zip(self._constants, remaining, strict=True))
+            given = dict(zip([*self.inputs, *self._constants], [*values, *remaining], strict=True))
+            arguments = [given.get(param, param.constant) for param in self._spec.block.params]
             tank = Tank(refuel)
             with collecting_checks() as checks, drawing_on(tank):
-                outputs = stage(
-                    self._spec.block, self._spec.concrete, self._arguments(values, given)
-                )
+                outputs = stage(self._spec.block, self._spec.concrete, arguments)
             updates = stand_ins.updates(inputs)
             if tank.can_run_dry and refuel is None:
                 passed = jnp.where(tank.level.value > 0, checks.passed(), _CUT_SHORT)
@@ -225,7 +224,7 @@ class Region:
                 return _Outcome(outputs, updates, checks.passed())
             return outputs
 
-        first_weight = len(arrays) - (len(inputs) - len(self._is_static))
+        first_weight = len(arrays) - self._weight_count
         weights = range(first_weight, len(arrays) + len(constants)) if prepares_weights else ()
         if can_refuel:  # Code that calls back into this process cannot be kept on disk.
             return Executable(
@@ -265,13 +264,6 @@ class Region:
         if commit:
             _commit(inputs, stand_ins.updates(inputs))
         return outputs
-
-    def _arguments(self, inputs: Sequence[Any], given: dict[Value, Any]) -> list[Any]:
-        positions = self._positions
-        return [
-            inputs[positions[param]] if param in positions else given.get(param, param.constant)
-            for param in self._spec.block.params
-        ]
 
 
 class _StandIns:
