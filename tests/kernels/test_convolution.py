@@ -7,7 +7,8 @@ import pytest
 
 from tests.ops.dsl import normal
 from tf2jax_kernels import winograd
-from tf2jax_kernels.convolution import convolve, convolve_transposed, filter_gradient
+from tf2jax_kernels.convolution import convolve
+from tf2jax_kernels.convolution_gradients import convolve_transposed, filter_gradient
 from tf2jax_kernels.options import compiler_options
 from tf2jax_kernels.target import Target, targeting
 from tf2jax_kernels.windows import Window

@@ -19,7 +19,8 @@ from tf2jax.ops.windowing import (
     sliding_window,
     to_channels_last,
 )
-from tf2jax_kernels.convolution import convolve, convolve_transposed, filter_gradient
+from tf2jax_kernels.convolution import convolve
+from tf2jax_kernels.convolution_gradients import convolve_transposed, filter_gradient
 from tf2jax_kernels.windows import Window
 
 _HINTS = ("use_cudnn_on_gpu",)
