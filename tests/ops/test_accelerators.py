@@ -15,7 +15,7 @@ from tf2jax.dtypes import DType
 from tf2jax.errors import Error
 from tf2jax.ops.platforms import GAPS, needs_cpu
 from tf2jax.ops.registry import all_rules
-from tf2jax.runtime import region
+from tf2jax.runtime import region, region_tracing
 from tf2jax.runtime.session import Session
 from tf2jax_kernels.target import Target, targeting
 
@@ -52,14 +52,14 @@ class Exporter:
         self.exported = set()
 
         def runner_for(instance, key, inputs, arrays):
-            instance._build(inputs, arrays)
+            instance._tracer.build(inputs, arrays)
             nodes = instance._spec.block.nodes
             self.exported.update(node.op for node in walk(nodes))
             if any(node.name == "op" for node in nodes):
                 raise _Finished
             return lambda inputs, arrays: instance._interpret(inputs)
 
-        monkeypatch.setattr(region, "Executable", self._export)
+        monkeypatch.setattr(region_tracing, "Executable", self._export)
         monkeypatch.setattr(region.Region, "_runner_for", runner_for)
 
     def _export(self, function, arguments, *rest, **options):

@@ -19,7 +19,7 @@ from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.resources import OP_STATE, Composite, ResourceStore, Variable
 from tf2jax.ops.signature import Role
-from tf2jax.runtime.region import MAX_LITERAL_SIZE
+from tf2jax.runtime.region_inputs import MAX_LITERAL_SIZE
 
 RANDOM_STATE = "/random_state"
 """Ends the name of the parameter that holds a random op's place in its stream."""
