@@ -117,6 +117,10 @@ from .limits import time_limit as time_limit
 from .ops.gradients import is_differentiable as is_differentiable
 from .ops.signature import Static as Static
 from .ops.signature import Tensor as Tensor
+from .runtime.devices import Device as Device
+from .runtime.eager.backends import CustomDevice as CustomDevice
+from .runtime.eager.backends import DeviceValue as DeviceValue
+from .runtime.eager.backends import Invocation as Invocation
 from .runtime.eager.cancellation import CancellationManager as CancellationManager
 from .runtime.eager.context import Context as Context
 from .runtime.eager.execution import ExecutionContext as ExecutionContext

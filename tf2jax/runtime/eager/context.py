@@ -1,6 +1,7 @@
 """Executes ops and registered functions as they are called."""
 
 import contextlib
+import copy
 import functools
 import itertools
 import threading
@@ -13,10 +14,12 @@ import jax
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import Error, FailedPreconditionError, InvalidArgumentError
 from tf2jax.graph.messages import parse
-from tf2jax.ops.resources import ANONYMOUS, OP_STATE, ResourceStore
-from tf2jax.runtime.devices import Device, JaxDevice, choose_device, local_devices
+from tf2jax.ops.resources import ANONYMOUS, OP_STATE
+from tf2jax.runtime.devices import Device, JaxDevice, choose_device
+from tf2jax.runtime.eager.backends import CustomDevice, Invocation
 from tf2jax.runtime.eager.calls import Call, freeze
 from tf2jax.runtime.eager.cancellation import CancellationManager
+from tf2jax.runtime.eager.device_table import DeviceTable
 from tf2jax.runtime.eager.dlpack import read_dlpack
 from tf2jax.runtime.eager.execution import ExecutionContext
 from tf2jax.runtime.eager.executor import Executor
@@ -24,13 +27,13 @@ from tf2jax.runtime.eager.functions import FunctionRegistry
 from tf2jax.runtime.eager.handle import TensorHandle
 from tf2jax.runtime.eager.journal import Journal
 from tf2jax.runtime.eager.op import Op
-from tf2jax.runtime.eager.placement import PlacementPolicy, placed, snapshot
-from tf2jax.runtime.engine import Engine
+from tf2jax.runtime.eager.packed import Composite, Packed
+from tf2jax.runtime.eager.placement import Literal, PlacementPolicy, pin, placed, snapshot
 from tf2jax.runtime.statistics import totals
 from tf2jax_protos.config_pb2 import ConfigProto, RunMetadata
 
 MAX_CALLS = 4096
-_RESOURCE = DType.resource
+_CONTAINERS = (CustomDevice, Composite)
 
 
 class _PerThread(threading.local):
@@ -39,7 +42,7 @@ class _PerThread(threading.local):
     steps: tuple[Any, ...] = ()
 
 
-class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
+class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
     """Ops run on the best device, unless `device` names another here or in the call."""
 
     def __init__(
@@ -51,33 +54,19 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
         placement_policy: PlacementPolicy = PlacementPolicy.SILENT,
         config: ConfigProto | bytes | None = None,
     ) -> None:
-        super().__init__()
-        self._config = config = parse(ConfigProto, config or b"", copy=bool(config))
-        self.soft_placement = config.allow_soft_placement
+        config = parse(ConfigProto, config or b"", copy=bool(config))
+        FunctionRegistry.__init__(self)
+        DeviceTable.__init__(self, device, precision, config)
         self._journal = Journal(config.log_device_placement)
-        self._precision, self.resources = precision, ResourceStore()
-        self._adopt(local_devices(dict(config.device_count)))
-        self.device = choose_device(self._devices, device)
         self._executor, self._policy = Executor(is_async), placement_policy
         self._executors = weakref.WeakSet([self._executor])
         self._thread = _PerThread()
         self._step_numbers = itertools.count()
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[tuple[Hashable, ...], Call] = {}
         self._python_dtypes: dict[Hashable, list[DType | None]] = {}
 
     def __repr__(self) -> str:
         return f"<Context on {self.device.name} with {len(self.library)} functions>"
-
-    def list_devices(self) -> list[Device]:
-        return list(self._devices)
-
-    def set_logical_cpu_devices(self, count: int) -> None:
-        """Adds CPU devices until there are `count`. Handles may be on any, so none is removed."""
-        cpus = [device for device in self._devices if device.type == "CPU"]
-        if count < len(cpus):
-            raise InvalidArgumentError(f"there are {len(cpus)} CPUs already, and none can go")
-        added = local_devices({"CPU": count})[len(cpus) : count]
-        self._adopt([*cpus, *added, *self._devices[len(cpus) :]])
 
     @property
     def executor(self) -> Executor:
@@ -119,6 +108,11 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
             except Error as error:
                 errors.append(error)
                 executor.clear_error()
+        for backend in self._backends():
+            try:
+                backend.wait()
+            except Error as error:
+                errors.append(error)
         if errors:
             raise errors[0]
 
@@ -129,6 +123,8 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
             self._calls = {}
             self.epoch += 1
             self.resources.clear(OP_STATE)
+        for backend in self._backends():
+            backend.clear_caches()
 
     def get_executed_op_names(self) -> str:
         """The ops of the latest function calls, each followed by a comma and a space."""
@@ -168,12 +164,14 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
             self.end_step()
 
     def constant(
-        self, value: Any, dtype: DType | None = None, *, device: str | None = None
+        self, value: Any, dtype: DType | None = None, *, device: str | Device | None = None
     ) -> TensorHandle:
-        place = self._find_device(device) if device else self.device
+        place = self.find_device(device) if device else self.device
         dtype = None if dtype is None else as_dtype(dtype)
         if isinstance(value, TensorHandle) and dtype in (None, value.dtype):
             return self.copy_to_device(value, place)
+        if place.backend is not None:
+            return self.copy_to_device(self.constant(value, dtype, device=self.host_device), place)
         array, dtype = snapshot(value, dtype, place)
         return TensorHandle(placed(array, place), dtype, place, self)
 
@@ -188,17 +186,38 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
         array, dtype = snapshot(array, None, place) if copy else (array, as_dtype(array.dtype))
         return TensorHandle(array, dtype, place, self)
 
-    def variable(self, value: Any, *, device: str | None = None) -> TensorHandle:
+    def variable(self, value: Any, *, device: str | Device | None = None) -> TensorHandle:
         """The handle of a new variable that holds `value`."""
         initial = self.constant(value, device=device)
         attrs = {"dtype": initial.dtype, "shape": initial.shape, "shared_name": ANONYMOUS}
         [handle] = self.execute("VarHandleOp", [], attrs, device=device)
-        self.execute("AssignVariableOp", [handle, initial])
+        self.execute("AssignVariableOp", [handle, initial], device=device)
         return handle
 
     def copy_to_device(self, handle: TensorHandle, device: str | Device) -> TensorHandle:
-        place = self._find_device(device)
-        return TensorHandle(placed(handle.value, place), handle.dtype, place, self)
+        place, source = self.find_device(device), handle.device.backend
+        if source is None and place.backend is None:
+            return TensorHandle(placed(handle.value, place), handle.dtype, place, self)
+        if handle.device is place:
+            return copy.copy(handle)
+        # Between two tasks the receiver is asked, so that the bytes need not pass through here.
+        is_in = isinstance(place.backend, CustomDevice) or not isinstance(source, _CONTAINERS)
+        if place.backend is not None and is_in:
+            return place.backend.copy_in(handle, place)
+        assert source is not None
+        return source.copy_out(handle, place)
+
+    def create_packed_handle(self, handles: Sequence[TensorHandle]) -> TensorHandle:
+        """One handle for like tensors on several devices. Each op takes that of its own device."""
+        if not handles or not all(isinstance(handle, TensorHandle) for handle in handles):
+            raise InvalidArgumentError("create_packed_handle takes a list of one or more handles")
+        for handle in handles:
+            if isinstance(backend := handle.device.backend, CustomDevice):
+                return backend.pack(handles, handle.device)
+        packed = Packed(handles)
+        with self._lock:
+            device = self._composite_device([handle.device for handle in handles])
+        return TensorHandle(packed, handles[0].dtype, device, self)
 
     def new_op(self, name: str, device: str = "") -> Op:
         return Op(self, name, device)
@@ -209,24 +228,32 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
         inputs: Sequence[Any] = (),
         attrs: Mapping[str, Any] | None = None,
         *,
-        device: str | None = None,
+        device: str | Device | None = None,
         cancellation: CancellationManager | None = None,
     ) -> list[TensorHandle]:
-        place = self._find_device(device) if device else self.device
+        place = self.find_device(device) if device else self.device
         key: list[Hashable] = [op, freeze(attrs) if attrs else None]
         for handle in inputs:
             if type(handle) is not TensorHandle or handle.device is not place:
-                inputs, place = self._gather(op, inputs, attrs or {}, key[1], place)
+                inputs, is_in_place = self._as_handles(op, inputs, attrs or {}, key[1], place)
+                if not is_in_place:
+                    is_placed = bool(device) or place.backend is not None
+                    call = Invocation(self, op, inputs, attrs or {}, place, is_placed, cancellation)
+                    return self._execute_across(call)
                 key[2:] = [handle.dtype for handle in inputs]
                 break
             key.append(handle.dtype)
         key.append(id(place))
-        call = self._calls.get(tuple(key)) or self._prepare(tuple(key), op, inputs, attrs, place)
+        if (prepared := self._calls.get(tuple(key))) is None:
+            if place.backend is not None:
+                call = Invocation(self, op, list(inputs), attrs or {}, place, True, cancellation)
+                return self._execute_across(call)
+            prepared = self._prepare(tuple(key), op, inputs, attrs, place)
         totals.eager_ops += 1
-        run, journal = call.run, self._journal
-        if call.is_function or journal.watches_ops:
-            run = functools.partial(journal.run, call, cancellation, journal.keeps_metadata)
-        dtypes = call.site.output_dtypes
+        run, journal = prepared.run, self._journal
+        if prepared.is_function or journal.watches_ops:
+            run = functools.partial(journal.run, prepared, cancellation, journal.keeps_metadata)
+        dtypes = prepared.site.output_dtypes
         executor = self._thread.executor or self._executor
         if executor.is_async:
             results: Sequence[Any] = executor.submit(
@@ -241,35 +268,32 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
     def _forget_function_calls(self) -> None:
         self._calls = {key: call for key, call in self._calls.items() if not call.names_functions}
 
-    def _adopt(self, devices: list[Device]) -> None:
-        self._engines = {
-            device: Engine(device, self._precision, self.resources, devices, self._config)
-            for device in devices
-        }
-        self._devices = devices
-        self._devices_by_name: dict[str | Device, Device] = {}
+    def _forget_placements(self) -> None:
+        self._forget_function_calls()
+        places = {id(device) for device in self._engines}
+        self._calls = {key: call for key, call in self._calls.items() if key[-1] in places}
 
-    def _find_device(self, name: str | Device) -> Device:
-        if found := self._devices_by_name.get(name):
-            return found
-        try:
-            return self._devices_by_name.setdefault(name, choose_device(self._devices, name))
-        except InvalidArgumentError:
-            if isinstance(name, str):
-                self.device.matches(name)  # A malformed name is an error even so.
-            if self.soft_placement:
-                return self.device
-            raise
+    def _execute_across(self, call: Invocation) -> list[TensorHandle]:
+        """Executes a call that involves more than one local device."""
+        call = pin(call)
+        backend, inputs = call.device.backend, call.inputs
+        if not isinstance(backend, CustomDevice):
+            inputs = self.placement_policy.bring(call)
+        if backend is None:
+            return call.execute_on(call.device, inputs)
+        if self.log_placement:
+            self._journal.log(call.op, call.device)
+        return backend.execute(call._replace(inputs=inputs))
 
-    def _gather(
+    def _as_handles(
         self,
         op: str,
         inputs: Sequence[Any],
         attrs: Mapping[str, Any],
         frozen_attrs: Hashable,
         place: Device,
-    ) -> tuple[list[TensorHandle], Device]:
-        """The inputs as handles on the op's device. As in TensorFlow, a resource decides that."""
+    ) -> tuple[list[TensorHandle], bool]:
+        """The inputs as handles, and whether they are all on `place`."""
         given = tuple([getattr(value, "dtype", None) for value in inputs])
         kinds = tuple(map(type, inputs))
         if (dtypes := self._python_dtypes.get((op, frozen_attrs, kinds, given))) is None:
@@ -278,26 +302,22 @@ class Context(FunctionRegistry, ExecutionContext[TensorHandle]):
             dtypes = [x if own is None else None for x, own in zip(wanted, given, strict=True)]
             if op not in self.library and len(self._python_dtypes) < MAX_CALLS:
                 self._python_dtypes[op, frozen_attrs, kinds, given] = dtypes
-        for value, dtype in zip(inputs, given, strict=True):
-            if dtype is _RESOURCE and type(value) is TensorHandle:
-                place = self._find_device(value.device)
-                break
-        gathered: list[TensorHandle] = []
+        home = place if place.backend is None else self.host_device
+        handles: list[TensorHandle] = []
+        is_in_place = True
         try:
             for value, dtype in zip(inputs, dtypes, strict=True):
                 if not isinstance(value, TensorHandle):
-                    value = TensorHandle(*snapshot(value, dtype, place), place, self)
-                elif value.device is not place:
-                    self.placement_policy.check_copy(op, value, place)
-                    value = self.copy_to_device(value, place)
-                gathered.append(value)
+                    value = Literal(*snapshot(value, dtype, home), home, self)
+                is_in_place &= value.device is place
+                handles.append(value)
         except InvalidArgumentError as error:
-            raise error.within(f"input {len(gathered)} of {op}") from None
-        return gathered, place
+            raise error.within(f"input {len(handles)} of {op}") from None
+        return handles, is_in_place
 
     def _prepare(
         self,
-        key: Hashable,
+        key: tuple[Hashable, ...],
         op: str,
         inputs: Sequence[TensorHandle],
         attrs: Mapping[str, Any] | None,

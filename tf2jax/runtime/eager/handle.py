@@ -9,14 +9,13 @@ import numpy as np
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.runtime.devices import LOCAL_TASK, Device
+from tf2jax.runtime.devices import Device
+from tf2jax.runtime.eager.backends import DeviceValue
 from tf2jax.runtime.eager.operators import Operators
 from tf2jax.runtime.executable import from_xla
 
 if TYPE_CHECKING:
     from tf2jax.runtime.eager.context import Context
-
-_HOST = f"{LOCAL_TASK}/device:CPU:0"
 
 
 class TensorHandle(Operators):
@@ -25,7 +24,8 @@ class TensorHandle(Operators):
     __slots__ = ("__weakref__", "_held", "context", "device", "dtype")
 
     def __init__(self, held: Any, dtype: DType, device: Device, context: "Context") -> None:
-        self._held = held  # a NumPy or JAX array, a resource or variant object, or a Future of one
+        # A NumPy or JAX array, a resource or variant object, a DeviceValue, or a Future of one.
+        self._held = held
         self.dtype = dtype
         self.device = device  # where the op that made it ran
         self.context = context
@@ -48,7 +48,9 @@ class TensorHandle(Operators):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        if None in (shape := self.shape):
+            raise InvalidArgumentError(f"a tensor of shape {list(shape)} has no one size")
+        return math.prod(shape)
 
     def dim(self, index: int) -> int:
         if not 0 <= index < self.ndim:
@@ -58,13 +60,15 @@ class TensorHandle(Operators):
     @property
     def backing_device_name(self) -> str:
         """Where the bytes are: host ops and shapes leave theirs in the CPU's memory."""
-        is_in_place = self.device.type == "CPU" or isinstance(self.value, jax.Array)
-        return self.device.name if is_in_place else _HOST
+        is_in_place = self.device.type == "CPU" or isinstance(self.value, jax.Array | DeviceValue)
+        return (self.device if is_in_place else self.context.host_device).name
 
     def block_until_ready(self) -> "TensorHandle":
         try:
             if isinstance(self.value, jax.Array):
                 self.value.block_until_ready()
+            elif self.device.backend is not None:
+                self.value.wait()
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
         return self
@@ -82,6 +86,8 @@ class TensorHandle(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.dtype in (DType.resource, DType.variant):
             raise InvalidArgumentError(f"a {self.dtype} tensor has no NumPy value")
+        if self.device.backend is not None:
+            return self.copy_to_device(self.context.host_device).__array__(dtype, copy)
         try:
             view = np.asarray(self.value).view()
         except jax.errors.JaxRuntimeError as error:
@@ -111,6 +117,8 @@ class TensorHandle(Operators):
             raise InvalidArgumentError(
                 f"only numeric tensors leave for JAX or DLPack, not {self.dtype}"
             )
+        if self.device.backend is not None:
+            return self.copy_to_device(self.context.host_device)._on_device(copy)
         # XLA may adopt a NumPy array's memory, whatever it is told.
         value = self.numpy() if copy and not isinstance(self.value, jax.Array) else self.value
         with jax.enable_x64(True):
@@ -132,6 +140,8 @@ class TensorHandle(Operators):
         held, where = self._held, f"{self.device.type}:{self.device.index}"
         if type(held) is Future and (not held.done() or held.exception()):
             return f"<{self.dtype} tensor on {where}, {'failed' if held.done() else 'pending'}>"
+        if self.device.backend is not None:
+            return f"<{self.dtype} tensor on {self.device.name}: {self.value.summarize()}>"
         content = (
             np.array2string(self.__array__()) if hasattr(self.value, "__array__") else self.value
         )

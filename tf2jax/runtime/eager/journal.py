@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from tf2jax.errors import CancelledError
+from tf2jax.runtime.devices import Device
 from tf2jax.runtime.eager.calls import Call
 from tf2jax.runtime.eager.cancellation import CancellationManager
 from tf2jax_protos.config_pb2 import RunMetadata
@@ -41,13 +42,16 @@ class Journal:
                 raise CancelledError(f"the call of {call.site.op!r} was cancelled")
             self._function_ops.append(call.op_names)
         if self.logs_placement:
-            _logger.info("executing %s on %s", call.site.op, call.engine.device.name)
+            self.log(call.site.op, call.engine.device)
         if not is_timed:
             return call.run(*values)
         started, clock = time.time_ns(), time.perf_counter_ns()
         results: Sequence[Any] = jax.block_until_ready(call.run(*values))
         self._note(call, started // 1000, (time.perf_counter_ns() - clock) // 1000)
         return results
+
+    def log(self, op: str, device: Device) -> None:
+        _logger.info("executing %s on %s", op, device.name)
 
     def executed_op_names(self) -> str:
         return "".join(self._function_ops.copy())

@@ -12,12 +12,20 @@ from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats.tensors import as_array
 from tf2jax.runtime.devices import Device
+from tf2jax.runtime.eager.backends import CustomDevice, Invocation
 from tf2jax.runtime.eager.handle import TensorHandle
+from tf2jax.runtime.eager.packed import Composite
 from tf2jax_kernels.arrays import is_traced
 
 _MAX_SHARED_LIST = 8
 
 _logger = logging.getLogger("tf2jax")
+
+
+class Literal(TensorHandle):
+    """An input that was given as an array or a Python value, and so is at home on any device."""
+
+    __slots__ = ()
 
 
 class PlacementPolicy(enum.Enum):
@@ -28,7 +36,21 @@ class PlacementPolicy(enum.Enum):
     SILENT = 2  # copied
     SILENT_FOR_INT32 = 3  # copied if it is int32, and an error otherwise
 
-    def check_copy(self, op: str, handle: TensorHandle, device: Device) -> None:
+    def bring(self, call: Invocation) -> list[TensorHandle]:
+        """The inputs, on the call's device."""
+        inputs: list[TensorHandle] = []
+        try:
+            for handle in call.inputs:
+                if handle.device is not call.device:
+                    if type(handle) is not Literal and not _is_packed(handle):
+                        self._check_copy(call.op, handle, call.device)
+                    handle = call.context.copy_to_device(handle, call.device)
+                inputs.append(handle)
+        except InvalidArgumentError as error:
+            raise error.within(f"input {len(inputs)} of {call.op}") from None
+        return inputs
+
+    def _check_copy(self, op: str, handle: TensorHandle, device: Device) -> None:
         if self is PlacementPolicy.SILENT or handle.device.name == device.name:
             return
         if self is PlacementPolicy.WARN:
@@ -39,6 +61,31 @@ class PlacementPolicy(enum.Enum):
                 f"it is on {handle.device.name}, but the op runs on {device.name}; "
                 "copy it with copy_to_device, or choose PlacementPolicy.SILENT"
             )
+
+
+def pin(call: Invocation) -> Invocation:
+    """The call on the device that its inputs demand. As in TensorFlow, a resource has the first
+    say, the caller the second, and a tensor on a custom device the third."""
+    custom = [x.device for x in call.inputs if isinstance(x.device.backend, CustomDevice)]
+    for other in custom:
+        if other != custom[0]:
+            raise InvalidArgumentError(
+                f"{call.op} has inputs on two custom devices, {custom[0].name} and {other.name}"
+            )
+    for handle in call.inputs:
+        if handle.dtype is DType.resource and not _is_packed(handle):
+            if isinstance(call.device.backend, CustomDevice) and not custom:
+                break
+            return call._replace(device=call.context.find_device(handle.device))
+    if custom and not call.is_placed:
+        backend, pinned = custom[0].backend, call._replace(device=custom[0])
+        if isinstance(backend, CustomDevice) and backend.pins(pinned):
+            return pinned
+    return call
+
+
+def _is_packed(handle: TensorHandle) -> bool:
+    return isinstance(handle.device.backend, Composite)
 
 
 def placed(value: Any, device: Device, *, copy: bool = False) -> Any:
