@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from tf2jax_protos import graph_pb2 as tf2jax__protos_dot_graph__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atf2jax_protos/config.proto\x12\x06tf2jax\x1a\x19tf2jax_protos/graph.proto\"\xe7\x02\n\x0b\x43onfigProto\x12:\n\x0c\x64\x65vice_count\x18\x01 \x03(\x0b\x32$.tf2jax.ConfigProto.DeviceCountEntry\x12$\n\x1cintra_op_parallelism_threads\x18\x02 \x01(\x05\x12\x16\n\x0e\x64\x65vice_filters\x18\x04 \x03(\t\x12$\n\x1cinter_op_parallelism_threads\x18\x05 \x01(\x05\x12\'\n\x0bgpu_options\x18\x06 \x01(\x0b\x32\x12.tf2jax.GPUOptions\x12\x1c\n\x14\x61llow_soft_placement\x18\x07 \x01(\x08\x12\x1c\n\x14log_device_placement\x18\x08 \x01(\x08\x12\x1f\n\x17operation_timeout_in_ms\x18\x0b \x01(\x03\x1a\x32\n\x10\x44\x65viceCountEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"h\n\nGPUOptions\x12\'\n\x1fper_process_gpu_memory_fraction\x18\x01 \x01(\x01\x12\x14\n\x0c\x61llow_growth\x18\x04 \x01(\x08\x12\x1b\n\x13visible_device_list\x18\x05 \x01(\t\"\xcc\x01\n\nRunOptions\x12\x32\n\x0btrace_level\x18\x01 \x01(\x0e\x32\x1d.tf2jax.RunOptions.TraceLevel\x12\x15\n\rtimeout_in_ms\x18\x02 \x01(\x03\x12\x1f\n\x17output_partition_graphs\x18\x05 \x01(\x08\"R\n\nTraceLevel\x12\x0c\n\x08NO_TRACE\x10\x00\x12\x12\n\x0eSOFTWARE_TRACE\x10\x01\x12\x12\n\x0eHARDWARE_TRACE\x10\x02\x12\x0e\n\nFULL_TRACE\x10\x03\"\xc1\x02\n\x0bRunMetadata\x12%\n\nstep_stats\x18\x01 \x01(\x0b\x32\x11.tf2jax.StepStats\x12*\n\x10partition_graphs\x18\x03 \x03(\x0b\x32\x10.tf2jax.GraphDef\x12;\n\x0f\x66unction_graphs\x18\x04 \x03(\x0b\x32\".tf2jax.RunMetadata.FunctionGraphs\x1a\xa1\x01\n\x0e\x46unctionGraphs\x12*\n\x10partition_graphs\x18\x01 \x03(\x0b\x32\x10.tf2jax.GraphDef\x12\x30\n\x16pre_optimization_graph\x18\x02 \x01(\x0b\x32\x10.tf2jax.GraphDef\x12\x31\n\x17post_optimization_graph\x18\x03 \x01(\x0b\x32\x10.tf2jax.GraphDef\"7\n\tStepStats\x12*\n\tdev_stats\x18\x01 \x03(\x0b\x32\x17.tf2jax.DeviceStepStats\"L\n\x0f\x44\x65viceStepStats\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12)\n\nnode_stats\x18\x02 \x03(\x0b\x32\x15.tf2jax.NodeExecStats\"\xa8\x01\n\rNodeExecStats\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x18\n\x10\x61ll_start_micros\x18\x02 \x01(\x03\x12\x1b\n\x13op_start_rel_micros\x18\x03 \x01(\x03\x12\x19\n\x11op_end_rel_micros\x18\x04 \x01(\x03\x12\x1a\n\x12\x61ll_end_rel_micros\x18\x05 \x01(\x03\x12\x16\n\x0etimeline_label\x18\x08 \x01(\t\"\x7f\n\x0eHistogramProto\x12\x0b\n\x03min\x18\x01 \x01(\x01\x12\x0b\n\x03max\x18\x02 \x01(\x01\x12\x0b\n\x03num\x18\x03 \x01(\x01\x12\x0b\n\x03sum\x18\x04 \x01(\x01\x12\x13\n\x0bsum_squares\x18\x05 \x01(\x01\x12\x14\n\x0c\x62ucket_limit\x18\x06 \x03(\x01\x12\x0e\n\x06\x62ucket\x18\x07 \x03(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atf2jax_protos/config.proto\x12\x06tf2jax\x1a\x19tf2jax_protos/graph.proto\"\x86\x03\n\x0b\x43onfigProto\x12:\n\x0c\x64\x65vice_count\x18\x01 \x03(\x0b\x32$.tf2jax.ConfigProto.DeviceCountEntry\x12$\n\x1cintra_op_parallelism_threads\x18\x02 \x01(\x05\x12\x16\n\x0e\x64\x65vice_filters\x18\x04 \x03(\t\x12$\n\x1cinter_op_parallelism_threads\x18\x05 \x01(\x05\x12\'\n\x0bgpu_options\x18\x06 \x01(\x0b\x32\x12.tf2jax.GPUOptions\x12\x1c\n\x14\x61llow_soft_placement\x18\x07 \x01(\x08\x12\x1c\n\x14log_device_placement\x18\x08 \x01(\x08\x12\x1f\n\x17operation_timeout_in_ms\x18\x0b \x01(\x03\x12\x1d\n\x15isolate_session_state\x18\x0f \x01(\x08\x1a\x32\n\x10\x44\x65viceCountEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"h\n\nGPUOptions\x12\'\n\x1fper_process_gpu_memory_fraction\x18\x01 \x01(\x01\x12\x14\n\x0c\x61llow_growth\x18\x04 \x01(\x08\x12\x1b\n\x13visible_device_list\x18\x05 \x01(\t\"\xcc\x01\n\nRunOptions\x12\x32\n\x0btrace_level\x18\x01 \x01(\x0e\x32\x1d.tf2jax.RunOptions.TraceLevel\x12\x15\n\rtimeout_in_ms\x18\x02 \x01(\x03\x12\x1f\n\x17output_partition_graphs\x18\x05 \x01(\x08\"R\n\nTraceLevel\x12\x0c\n\x08NO_TRACE\x10\x00\x12\x12\n\x0eSOFTWARE_TRACE\x10\x01\x12\x12\n\x0eHARDWARE_TRACE\x10\x02\x12\x0e\n\nFULL_TRACE\x10\x03\"\xc1\x02\n\x0bRunMetadata\x12%\n\nstep_stats\x18\x01 \x01(\x0b\x32\x11.tf2jax.StepStats\x12*\n\x10partition_graphs\x18\x03 \x03(\x0b\x32\x10.tf2jax.GraphDef\x12;\n\x0f\x66unction_graphs\x18\x04 \x03(\x0b\x32\".tf2jax.RunMetadata.FunctionGraphs\x1a\xa1\x01\n\x0e\x46unctionGraphs\x12*\n\x10partition_graphs\x18\x01 \x03(\x0b\x32\x10.tf2jax.GraphDef\x12\x30\n\x16pre_optimization_graph\x18\x02 \x01(\x0b\x32\x10.tf2jax.GraphDef\x12\x31\n\x17post_optimization_graph\x18\x03 \x01(\x0b\x32\x10.tf2jax.GraphDef\"7\n\tStepStats\x12*\n\tdev_stats\x18\x01 \x03(\x0b\x32\x17.tf2jax.DeviceStepStats\"L\n\x0f\x44\x65viceStepStats\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12)\n\nnode_stats\x18\x02 \x03(\x0b\x32\x15.tf2jax.NodeExecStats\"\xa8\x01\n\rNodeExecStats\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x18\n\x10\x61ll_start_micros\x18\x02 \x01(\x03\x12\x1b\n\x13op_start_rel_micros\x18\x03 \x01(\x03\x12\x19\n\x11op_end_rel_micros\x18\x04 \x01(\x03\x12\x1a\n\x12\x61ll_end_rel_micros\x18\x05 \x01(\x03\x12\x16\n\x0etimeline_label\x18\x08 \x01(\t\"\x7f\n\x0eHistogramProto\x12\x0b\n\x03min\x18\x01 \x01(\x01\x12\x0b\n\x03max\x18\x02 \x01(\x01\x12\x0b\n\x03num\x18\x03 \x01(\x01\x12\x0b\n\x03sum\x18\x04 \x01(\x01\x12\x13\n\x0bsum_squares\x18\x05 \x01(\x01\x12\x14\n\x0c\x62ucket_limit\x18\x06 \x03(\x01\x12\x0e\n\x06\x62ucket\x18\x07 \x03(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,25 +35,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._loaded_options = None
   _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_options = b'8\001'
   _globals['_CONFIGPROTO']._serialized_start=66
-  _globals['_CONFIGPROTO']._serialized_end=425
-  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_start=375
-  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_end=425
-  _globals['_GPUOPTIONS']._serialized_start=427
-  _globals['_GPUOPTIONS']._serialized_end=531
-  _globals['_RUNOPTIONS']._serialized_start=534
-  _globals['_RUNOPTIONS']._serialized_end=738
-  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_start=656
-  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_end=738
-  _globals['_RUNMETADATA']._serialized_start=741
-  _globals['_RUNMETADATA']._serialized_end=1062
-  _globals['_RUNMETADATA_FUNCTIONGRAPHS']._serialized_start=901
-  _globals['_RUNMETADATA_FUNCTIONGRAPHS']._serialized_end=1062
-  _globals['_STEPSTATS']._serialized_start=1064
-  _globals['_STEPSTATS']._serialized_end=1119
-  _globals['_DEVICESTEPSTATS']._serialized_start=1121
-  _globals['_DEVICESTEPSTATS']._serialized_end=1197
-  _globals['_NODEEXECSTATS']._serialized_start=1200
-  _globals['_NODEEXECSTATS']._serialized_end=1368
-  _globals['_HISTOGRAMPROTO']._serialized_start=1370
-  _globals['_HISTOGRAMPROTO']._serialized_end=1497
+  _globals['_CONFIGPROTO']._serialized_end=456
+  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_start=406
+  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_end=456
+  _globals['_GPUOPTIONS']._serialized_start=458
+  _globals['_GPUOPTIONS']._serialized_end=562
+  _globals['_RUNOPTIONS']._serialized_start=565
+  _globals['_RUNOPTIONS']._serialized_end=769
+  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_start=687
+  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_end=769
+  _globals['_RUNMETADATA']._serialized_start=772
+  _globals['_RUNMETADATA']._serialized_end=1093
+  _globals['_RUNMETADATA_FUNCTIONGRAPHS']._serialized_start=932
+  _globals['_RUNMETADATA_FUNCTIONGRAPHS']._serialized_end=1093
+  _globals['_STEPSTATS']._serialized_start=1095
+  _globals['_STEPSTATS']._serialized_end=1150
+  _globals['_DEVICESTEPSTATS']._serialized_start=1152
+  _globals['_DEVICESTEPSTATS']._serialized_end=1228
+  _globals['_NODEEXECSTATS']._serialized_start=1231
+  _globals['_NODEEXECSTATS']._serialized_end=1399
+  _globals['_HISTOGRAMPROTO']._serialized_start=1401
+  _globals['_HISTOGRAMPROTO']._serialized_end=1528
 # @@protoc_insertion_point(module_scope)
