@@ -11,10 +11,10 @@ from tf2jax.compiler.control import branch_index
 from tf2jax.compiler.evaluator import LITERAL_BYTES, host_routine, host_step
 from tf2jax.compiler.nodes import make_node
 from tf2jax.compiler.program import DEAD, Block, Node, Value, walk
-from tf2jax.compiler.scope import Site
 from tf2jax.errors import Error
+from tf2jax.ops.registry import find_rule
 from tf2jax.ops.resources import Composite, ResourceStore
-from tf2jax.ops.rules import Effect, Runs
+from tf2jax.ops.rules import Effect, Rule, Runs
 
 type Rewrite = Callable[["Simplifier", Node], Sequence[Value] | None]
 """Returns values to stand for the node's first outputs (the rest being unused), or None."""
@@ -40,10 +40,15 @@ class Simplifier:
     def uses(self, value: Value) -> int:
         return self._uses[value]
 
-    def add(self, like: Node, op: str, *inputs: Value, **attrs: Any) -> Value:
+    def add(self, like: Node, op: str | Rule, *inputs: Value, **attrs: Any) -> Value:
         """For rewrites: the output of a new node that bears the name of `like`."""
-        site = Site.of_op(op, like.name, attrs, [value.dtype for value in inputs])
-        node = make_node(op, like.name, inputs, site.attrs, site.output_dtypes, self._resources)
+        rule = find_rule(op) if isinstance(op, str) else op
+        assert rule is not None, op
+        attrs = rule.op_def.complete_attrs(attrs, [value.dtype for value in inputs])
+        dtypes = rule.op_def.output_dtypes(attrs)
+        node = make_node(
+            rule.op_type, like.name, inputs, attrs, dtypes, self._resources, lambda _: rule
+        )
         node.source = like.source
         # The rewrite's root is about to go, so its inputs gain no use; the result will have one.
         self._uses[node.outputs[0]] = 1

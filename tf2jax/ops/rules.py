@@ -69,6 +69,16 @@ class Rule:
         return Kernel(self, attrs, context)
 
 
+class FusedRule(Rule):
+    """The rule of a node that only rewrites make. No graph can name its op."""
+
+    @classmethod
+    def of(cls, definition: OpDef, function: Callable[..., Any]) -> "FusedRule":
+        rule = cls(definition.name, function, Runs.ANYWHERE)
+        vars(rule)["op_def"] = definition
+        return rule
+
+
 class Parameters:
     """A rule's signature, lined up with its OpDef."""
 

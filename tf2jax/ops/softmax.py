@@ -10,6 +10,7 @@ from tf2jax.ops.checks import check_indices, check_rank
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
 from tf2jax.ops.support import stop_gradient
+from tf2jax_kernels import attention
 from tf2jax_kernels.arrays import is_traced, namespace
 
 
@@ -20,8 +21,8 @@ def _shifted(logits: Tensor) -> Tensor:
 
 @rule("Softmax", widen=True)
 def softmax(logits: Tensor) -> Tensor:
-    weights = namespace(logits).exp(_shifted(logits))
-    return weights * (1 / weights.sum(-1, keepdims=True))
+    check_rank(logits, 1, "logits", at_least=True)
+    return attention.softmax(logits)
 
 
 @rule("LogSoftmax", widen=True)

@@ -24,7 +24,7 @@ from tf2jax.compiler.program import DEAD, Block, Node, Value
 from tf2jax.formats.attr_values import Shape, TensorValue
 from tf2jax.ops.registry import indexed_ops
 from tf2jax.ops.resources import Composite, Variable
-from tf2jax.ops.rules import Kernel
+from tf2jax.ops.rules import FusedRule, Kernel
 from tf2jax.runtime.engine import Engine
 from tf2jax.sources import source_digest
 from tf2jax_kernels.options import compiler_options
@@ -85,7 +85,9 @@ class _Program:
             names = part.kernel.rule.op_def.attrs if part.kernel else part.attrs
             attrs = [(name, _content(part.attrs.get(name))) for name in sorted(names)]
             return attrs, [self.describe(getattr(part, field)) for field in _NODE_FIELDS]
-        if type(part) is Kernel and part.rule.op_type in indexed_ops():
+        if type(part) is Kernel and (
+            part.rule.op_type in indexed_ops() or type(part.rule) is FusedRule
+        ):
             return part.rule.op_type
         return _content(part)
 

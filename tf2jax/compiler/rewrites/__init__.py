@@ -1,6 +1,6 @@
 """Algebraic rewrites, indexed by the op at the root of their pattern."""
 
-from tf2jax.compiler.rewrites import affine, convolutions, copies, loops, slices
+from tf2jax.compiler.rewrites import affine, attention, convolutions, copies, loops, slices
 from tf2jax.compiler.simplify import Rewrite
 
 REWRITES: dict[str, list[Rewrite]] = {
@@ -10,6 +10,7 @@ REWRITES: dict[str, list[Rewrite]] = {
     "Conv2D": [convolutions.absorb_padding],
     "DepthwiseConv2dNative": [convolutions.absorb_padding],
     "BatchToSpaceND": [convolutions.restore_dilation],
+    **{op: [attention.fuse_attention] for op in attention.PRODUCTS},
     "MatMul": [loops.hoist_input_product],
     "Cast": [copies.drop_cast],
     "Mul": [affine.fold_scale],
