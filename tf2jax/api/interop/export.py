@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import json
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,11 +16,11 @@ from jax.interpreters import mlir
 
 from tf2jax.api.interop.endpoints import Endpoints
 from tf2jax.api.interop.pure_program import PureProgram
-from tf2jax.api.interop.symbolic_sizes import follow_symbolic_sizes
 from tf2jax.api.runner import Runner
 from tf2jax.api.tensor_specs import TensorSpec, list_specs
+from tf2jax.compiler.symbolic_sizes import follow_symbolic_sizes
 from tf2jax.errors import AlreadyExistsError, Error, InvalidArgumentError, UnimplementedError
-from tf2jax.formats.files import PathLike, atomic_write, make_parent, os_errors, scratch_beside
+from tf2jax.formats.files import PathLike, os_errors, write_folder
 from tf2jax_kernels.target import Target, targeting
 
 FORMAT, FORMAT_VERSION = "tf2jax-export", 1
@@ -93,7 +92,7 @@ def export(
         TEXT: text.encode(),
         MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n",
     }
-    _write_folder(path, files)
+    write_folder(path, files)
     return manifest
 
 
@@ -204,22 +203,3 @@ def _check_destination(path: str) -> None:
         held = set(os.listdir(path)) if os.path.isdir(path) else None
     if os.path.exists(path) and (held is None or not held <= {MANIFEST, FUNCTION, WEIGHTS, TEXT}):
         raise AlreadyExistsError(f"{path} exists and holds something other than an export")
-
-
-def _write_folder(path: str, files: Mapping[str, bytes]) -> None:
-    """The folder appears whole or not at all, and a failure leaves an earlier one in place."""
-    make_parent(path)
-    with scratch_beside(path) as scratch:
-        new, old = os.path.join(scratch, "new"), os.path.join(scratch, "old")
-        try:
-            os.makedirs(new)
-            for name, content in files.items():
-                with atomic_write(os.path.join(new, name)) as file:
-                    file.write(content)
-            if os.path.exists(path):
-                os.rename(path, old)
-            os.rename(new, path)
-        finally:
-            if os.path.exists(old) and not os.path.exists(path):
-                os.rename(old, path)
-            shutil.rmtree(scratch, ignore_errors=True)
