@@ -1,6 +1,6 @@
 """Turns operations into a block of nodes: inlines calls and makes control flow structured."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,11 @@ from tf2jax.compiler.evaluator import staged_routine
 from tf2jax.compiler.fuel import drawing_on
 from tf2jax.compiler.nodes import make_node
 from tf2jax.compiler.program import Block, Node, Value
+from tf2jax.compiler.pruning import fold_and_prune
+from tf2jax.compiler.recursion import Callee
 from tf2jax.compiler.schedule import NEXT
 from tf2jax.compiler.scope import Scope, Site
+from tf2jax.compiler.support import defer_branch_faults
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tf2jax.formats.attr_values import AttrPlaceholder, FunctionRef
@@ -38,6 +41,7 @@ class Lowering:
         self._resources = resources
         self._refs: dict[Value, DType] = {}
         self._calls: list[str] = []
+        self._callees: dict[Hashable, Callee] = {}
         self._node_count = 0
         self._shares_arrays = False
 
@@ -101,14 +105,14 @@ class Lowering:
     def inline(
         self, site: Site, reference: FunctionRef, body: FunctionBody, inputs: Sequence[Value]
     ) -> list[Value]:
-        if reference.name in self._calls:
-            raise UnimplementedError(f"function {reference.name!r} calls itself")
         check_limit(len(self._calls) + 1, MAX_CALL_DEPTH, "the depth of function calls")
         if len(inputs) != len(body.inputs):
             raise InvalidArgumentError(
                 f"function {reference.name!r} takes {len(body.inputs)} inputs, not {len(inputs)}"
             )
         arguments = [self.read(value, site.name) for value in inputs]
+        if reference.name in self._calls:
+            return self._recur(site, reference, body, arguments)
         effects = [*body.control_outputs, *filter(self._must_run, body.graph.operations)]
         self._calls.append(reference.name)
         try:
@@ -116,6 +120,26 @@ class Lowering:
             return scope.lower(body.outputs, effects)
         finally:
             self._calls.pop()
+
+    def _recur(
+        self, site: Site, reference: FunctionRef, body: FunctionBody, inputs: list[Value]
+    ) -> list[Value]:
+        dtypes = tuple(value.dtype for value in inputs)
+
+        def lower() -> Block:
+            block = Block(list(map(Value, dtypes)))
+            lowering = Lowering(block, self.library, self._resources)
+            lowering._callees, lowering._shares_arrays = self._callees, self._shares_arrays
+            block.outputs = lowering.inline(site, reference, body, block.params)
+            fold_and_prune(block, self._resources)
+            defer_branch_faults(block)
+            return block
+
+        callee = self._callees.setdefault((body.graph, dtypes), Callee(reference.name, lower))
+        node = callee.node(site.name, inputs, site.source)
+        for tensor in body.outputs:
+            node.add_output(tensor.dtype or DType.variant)
+        return list(self.builder.append(node).outputs)
 
     def block(
         self, site: Site, reference: FunctionRef, params: list[Value], inputs: Sequence[Value]

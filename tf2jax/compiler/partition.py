@@ -10,7 +10,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tf2jax.compiler.counted_loops import counters
-from tf2jax.compiler.program import Block, Node, Value, effect_of, free_values, operands, walk
+from tf2jax.compiler.program import (
+    RECURSION,
+    Block,
+    Node,
+    Value,
+    effect_of,
+    free_values,
+    operands,
+    walk,
+)
 from tf2jax.dtypes import DType
 from tf2jax.ops.platforms import needs_cpu
 from tf2jax.ops.rules import Effect, Runs
@@ -96,7 +105,7 @@ class _Partitioner:
         return host
 
     def _needs_host(self, node: Node) -> bool:
-        if node in self._demotions.host or node.error is not None:
+        if node in self._demotions.host or node.error is not None or node.op == RECURSION:
             return True
         for value in node.outputs:
             if value.dtype in (DType.string, DType.resource):

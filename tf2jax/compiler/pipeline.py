@@ -10,14 +10,15 @@ from tf2jax.compiler.gradients import replay  # noqa: F401  (it adds SymbolicGra
 from tf2jax.compiler.lowering import STRUCTURAL, Lowering
 from tf2jax.compiler.passes import Setting, apply_passes
 from tf2jax.compiler.program import Block, Value
-from tf2jax.compiler.pruning import prune
+from tf2jax.compiler.pruning import fold_and_prune, prune
 from tf2jax.compiler.rewrites import REWRITES
+from tf2jax.compiler.rewrites.siblings import merging_rewrites
 from tf2jax.compiler.schedule import ENTER, EXIT, MERGE, SWITCH, SWITCH_N
 from tf2jax.compiler.scope import Scope, Site
 from tf2jax.compiler.sharing import share_repeats
 from tf2jax.compiler.simplify import Simplifier
 from tf2jax.compiler.support import check_runnable, defer_branch_faults
-from tf2jax.compiler.weights import mark_weights, split_weights
+from tf2jax.compiler.weights import hoist_weights, mark_weights, split_weights
 from tf2jax.dtypes import DType
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.graph.function import FunctionBody, FunctionLibrary
@@ -25,6 +26,7 @@ from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.registry import all_rules
 from tf2jax.ops.resources import ResourceStore
 from tf2jax.ops.rules import Effect
+from tf2jax_kernels.unmeasured import is_on
 
 
 @dataclass(frozen=True)
@@ -104,21 +106,19 @@ def lower_call(
 
 def resolve(block: Block, resources: ResourceStore) -> None:
     """Folds and prunes the block, and raises if any of what is left cannot run."""
-    _fold_and_prune(block, resources)
+    fold_and_prune(block, resources)
     check_runnable(block)
 
 
-def _fold_and_prune(block: Block, resources: ResourceStore) -> None:
-    with jax.enable_x64(True), np.errstate(all="ignore"):
-        Simplifier(resources).simplify(block)
-    prune(block)
-
-
 def optimize(block: Block, resources: ResourceStore) -> Program:
-    _fold_and_prune(block, resources)
+    fold_and_prune(block, resources)
     defer_branch_faults(block)
     share_repeats(block)
     mark_weights(block)
     with jax.enable_x64(True), np.errstate(all="ignore"):
         Simplifier(resources, REWRITES).simplify(block)
+        if is_on("merged"):
+            hoist_weights(block)
+            prune(block)  # What the rewrites replaced would count as siblings.
+            Simplifier(resources, merging_rewrites(block)).simplify(block)
     return Program(block, split_weights(block))

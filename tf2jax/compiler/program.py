@@ -25,6 +25,9 @@ class Dead:
 
 DEAD = Dead()
 
+RECURSION = "RecursiveCall"
+"""The op of a call that is not inlined; see recursion.py."""
+
 
 @dataclass(eq=False, slots=True)
 class Value:
@@ -94,9 +97,12 @@ def effect_of(node: Node) -> Effect:
 def mutates(nodes: Iterable[Node]) -> bool:
     """Whether the nodes may change a resource, a random op's counter included."""
     return any(
-        node.kernel is not None
-        and (node.effect is Effect.WRITES or node.kernel.rule.state is not None)
-        and any(value.dtype is DType.resource for value in node.inputs)
+        node.op == RECURSION
+        or (
+            node.kernel is not None
+            and (node.effect is Effect.WRITES or node.kernel.rule.state is not None)
+            and any(value.dtype is DType.resource for value in node.inputs)
+        )
         for node in walk(nodes)
     )
 

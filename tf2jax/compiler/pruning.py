@@ -2,9 +2,19 @@
 
 from collections.abc import Iterable
 
+import jax
+import numpy as np
+
 from tf2jax.compiler.program import Block, Node, Value, effect_of
-from tf2jax.compiler.simplify import keep_loop_variables
+from tf2jax.compiler.simplify import Simplifier, keep_loop_variables
+from tf2jax.ops.resources import ResourceStore
 from tf2jax.ops.rules import Effect
+
+
+def fold_and_prune(block: Block, resources: ResourceStore) -> None:
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        Simplifier(resources).simplify(block)
+    prune(block)
 
 
 def prune(block: Block) -> None:

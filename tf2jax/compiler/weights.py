@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tf2jax.compiler.program import Block, Node, Value, free_values, walk
+from tf2jax.compiler.program import RECURSION, Block, Node, Value, free_values, walk
 from tf2jax.compiler.pruning import prune
 from tf2jax.dtypes import DType
 from tf2jax.ops.resources import Variable
@@ -15,7 +15,7 @@ def mark_weights(block: Block) -> None:
     for node in walk(block.nodes):
         if node.effect is Effect.WRITES:
             handles = [value for value in node.inputs if value.dtype is DType.resource]
-            if not all(handle.is_constant for handle in handles):
+            if node.op == RECURSION or not all(handle.is_constant for handle in handles):
                 return  # It could write to any of them.
             written.update(id(handle.constant) for handle in handles)
     for node in walk(block.nodes):
@@ -26,10 +26,15 @@ def mark_weights(block: Block) -> None:
                 node.outputs[0].weight = np.asarray(value)
 
 
+def hoist_weights(block: Block) -> None:
+    """Puts the weights, and what follows from them, before all other nodes."""
+    nodes = _take_weights(block)
+    block.nodes[:0] = nodes
+
+
 def split_weights(block: Block) -> Block:
     """Moves the weights and what follows from them to a new block, whose outputs become params."""
-    nodes = [node for node in walk(block.nodes) if _is_weight(node)]
-    _remove_weights(block)
+    nodes = _take_weights(block)
     prune(block)
     used = set(free_values(block))
     weights = Block([], nodes, [value for node in nodes for value in node.outputs if value in used])
@@ -47,6 +52,12 @@ def variable_behind(value: Value) -> Variable | None:
 
 def _is_weight(node: Node) -> bool:
     return bool(node.outputs) and node.outputs[0].weight is not None
+
+
+def _take_weights(block: Block) -> list[Node]:
+    nodes = [node for node in walk(block.nodes) if _is_weight(node)]
+    _remove_weights(block)
+    return nodes
 
 
 def _remove_weights(block: Block) -> None:

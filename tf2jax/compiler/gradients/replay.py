@@ -22,7 +22,7 @@ from tf2jax.compiler.scope import Scope, Site
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from tf2jax.formats.attr_values import FunctionRef
-from tf2jax.graph.function import FunctionLibrary
+from tf2jax.graph.function import FunctionBody, FunctionLibrary
 from tf2jax.graph.op_registry import unknown_op_message
 from tf2jax.ops.gradients import has_gradient, null_inputs
 from tf2jax.ops.resources import ResourceStore, Variable
@@ -44,12 +44,12 @@ def analyze(
     """What differentiating one op or function call involves."""
     site = _site(library, forward, forward.name, input_dtypes)
     block = Block([Value(dtype) for dtype in input_dtypes])
-    block.outputs = _Replay(Lowering(block, library, resources)).apply(site, list(block.params))
+    block.outputs = Replay(Lowering(block, library, resources)).apply(site, list(block.params))
     dependence = Dependence(block, block.params)
     return Analysis(FunctionRef(site.op, site.attrs), dependence, list(hidden_variables(block)))
 
 
-class _Replay(Lowering):
+class Replay(Lowering):
     """Carries on the work of another lowering, honouring the gradients attached to functions."""
 
     def __init__(self, outer: Lowering) -> None:
@@ -66,25 +66,30 @@ class _Replay(Lowering):
         inputs = [self.read(value, site.name) for value in inputs]
         if any(value.dtype in (DType.resource, DType.variant) for value in inputs):
             raise UnimplementedError("an attached gradient cannot take resources or variants")
-        stopped = [self.op("StopGradient", site.name, x) if _is_inexact(x) else x for x in inputs]
+        stopped = [self.op("StopGradient", site.name, x) if is_inexact(x) else x for x in inputs]
         outputs = super().call(site, reference, stopped)
-        results, sources = list(filter(_is_inexact, outputs)), list(filter(_is_inexact, inputs))
+        results, sources = list(filter(is_inexact, outputs)), list(filter(is_inexact, inputs))
         backward = Block([Value(value.dtype) for value in results])
         with self.builder.inside(backward):
             given = iter(backward.params)
             seeds = [
-                next(given) if _is_inexact(y) else self.op("ZerosLike", site.name, y)
+                next(given) if is_inexact(y) else self.op("ZerosLike", site.name, y)
                 for y in outputs
             ]
             inner = Site(gradient, f"{site.name}/{gradient}", None, {}, ())
             found = self.call(inner, FunctionRef(gradient, reference.attrs), [*inputs, *seeds])
         if len(found) != len(inputs):
             raise InvalidArgumentError(f"gradient {gradient!r} must return {len(inputs)} tensors")
-        backward.outputs = [dx for x, dx in zip(inputs, found, strict=True) if _is_inexact(x)]
+        backward.outputs = [dx for x, dx in zip(inputs, found, strict=True) if is_inexact(x)]
         node = Node("AttachGradient", site.name, [*results, *sources], blocks=[backward])
-        outputs = [node.add_output(y.dtype) if _is_inexact(y) else y for y in outputs]
+        outputs = [node.add_output(y.dtype) if is_inexact(y) else y for y in outputs]
         self.builder.append(node)
         return outputs
+
+    def _recur(
+        self, site: Site, reference: FunctionRef, body: FunctionBody, inputs: list[Value]
+    ) -> list[Value]:
+        raise UnimplementedError(f"function {reference.name!r} calls itself, so it has no gradient")
 
     def differentiate(self, site: Site, inputs: list[Value]) -> list[Value]:
         attrs = site.attrs
@@ -177,7 +182,7 @@ class _Replay(Lowering):
                 self._stop_null_gradients(inner)
             count = len(node.inputs) if node.kernel and node.op != "StopGradient" else 0
             for at in null_inputs(node.op, count) if has_gradient(node.op) else range(count):
-                if at < count and _is_inexact(x := node.inputs[at]) and not x.is_constant:
+                if at < count and is_inexact(x := node.inputs[at]) and not x.is_constant:
                     attrs = {"T": x.dtype}
                     nodes.append(
                         make_node("StopGradient", node.name, [x], attrs, [x.dtype], self._resources)
@@ -187,7 +192,7 @@ class _Replay(Lowering):
         block.nodes = nodes
 
 
-def _is_inexact(value: Value) -> bool:
+def is_inexact(value: Value) -> bool:
     return value.dtype.is_floating or value.dtype.is_complex
 
 
@@ -201,7 +206,7 @@ def _site(library: FunctionLibrary, f: FunctionRef, name: str, dtypes: Sequence[
 
 def _symbolic_gradient(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value]:
     inputs = [lowering.builder.use(lowering.read(value, site.name)) for value in inputs]
-    return _Replay(lowering).differentiate(site, inputs)
+    return Replay(lowering).differentiate(site, inputs)
 
 
 STRUCTURAL["SymbolicGradient"] = _symbolic_gradient
