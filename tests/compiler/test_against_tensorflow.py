@@ -117,6 +117,16 @@ def training_step(tf, x, n, flag):
         return [tf.identity(loss), weights.read_value() + 0]
 
 
+def training_step_after_loop(tf, x, n, flag):
+    """In TF1 the gradient's counter joins the forward loop, and waits for that loop's result."""
+    gain = tf.Variable(0.9)
+    loss = tf.reduce_sum(tf.scan(lambda total, row: total * gain + row, x) ** 2)
+    with tf.control_dependencies([loss]):
+        step = tf.train.GradientDescentOptimizer(0.01).minimize(loss)
+    with tf.control_dependencies([step]):
+        return [tf.identity(loss), gain.read_value() + 0]
+
+
 @pytest.fixture(params=["tf1", "tf2"])
 def tf(request):
     import tensorflow.compat.v1 as tf
@@ -149,6 +159,7 @@ def tf(request):
         growing_array,
         variable_in_cond_and_loop,
         training_step,
+        training_step_after_loop,
     ],
 )
 def test_matches_tensorflow(tf, build, mode):

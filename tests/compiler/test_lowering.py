@@ -119,3 +119,16 @@ def test_a_tensor_inside_a_loop_cannot_be_fetched(g):
     g.tf1_loop([0], lambda i: g.Less(i, 3), lambda i: [g.AddV2(i, 1, name="inner")])
     with pytest.raises(tf2jax.InvalidArgumentError, match="inside a loop"):
         Session(g.graph).run(["inner"])
+
+
+def test_a_loop_variable_may_wait_for_another_of_its_loop(g, mode):
+    start = g.const(0)
+    x, count = g.tf1_loop(
+        [g.input(), start], lambda x, _: g.Less(x, 5.0), lambda x, n: [g.Mul(x, 2.0), g.AddV2(n, 1)]
+    )
+    g.Square(x, name="loss")
+    graph_def = g.graph.to_graph_def()
+    next(node for node in graph_def.node if node.name == start.operation.name).input.append("^loss")
+    session = Session(imported(text_format.MessageToString(graph_def)))
+    assert session.run([count.name], {"x": 1.0}) == [3]
+    assert session.run(["loss", count.name], {"x": 1.0}) == [64, 3]

@@ -4,6 +4,7 @@ A TF1 loop counts as one unit. Every tensor has a guard: the branches that must 
 it to be alive. A Switch adds to the guard, and a Merge keeps what its inputs' guards share.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ class Loop:
     exits: list[Operation]
     merges: list[Operation] = field(default_factory=list)
     enters: list[Operation] = field(default_factory=list)
+    awaited: list[Operation] = field(default_factory=list)  # outside, by operations inside
 
     @property
     def name(self) -> str:
@@ -51,7 +53,7 @@ class Loop:
 
     @property
     def control_inputs(self) -> list[Operation]:
-        return [control for enter in self.enters for control in enter.control_inputs]
+        return [control for enter in self.enters for control in enter.control_inputs] + self.awaited
 
     @property
     def outputs(self) -> list[Output]:
@@ -84,6 +86,22 @@ def loop_ends(merge: Operation) -> tuple[Operation, Operation] | None:
     if len(sources) == 2 and sources[0].op_type in ENTER and sources[1].op_type in NEXT:
         return sources[0], sources[1]
     return None
+
+
+def _entered_control(control: Operation) -> Operation | None:
+    """The Enter behind an Identity, which is how a node in a loop waits for one outside."""
+    if control.op_type != "Identity" or control.defect:
+        return None
+    enter = control.inputs[0].operation
+    if enter.op_type not in ENTER or enter.defect or not enter.attrs["is_constant"]:
+        return None
+    return None if enter.inputs[0].operation.op_type in (*SWITCH, SWITCH_N) else enter
+
+
+def _inner_controls(unit: Unit) -> Iterator[Operation]:
+    """The control inputs, less the waits that the enclosing loop takes upon itself."""
+    for control in unit.control_inputs:
+        yield from control.control_inputs if _entered_control(control) else [control]
 
 
 def _check_sound(operation: Operation) -> None:
@@ -139,7 +157,10 @@ class Loops:
                 if unit.op_type in MERGE and loop_ends(unit):
                     loop.merges.append(unit)
             stack += [tensor.operation for tensor in unit.inputs if tensor not in self._given]
-            stack += unit.control_inputs
+            stack += _inner_controls(unit)
+            for enter in filter(None, map(_entered_control, unit.control_inputs)):
+                loop.awaited += enter.control_inputs
+                loop.awaited += [x.operation for x in enter.inputs if x not in self._given]
 
 
 class Schedule:
@@ -155,7 +176,11 @@ class Schedule:
         self._loops, self._given, self._done = loops, given, done
         self._sources: dict[Unit, list[Unit]] = {}
         self._guards: dict[Unit, Guard] = {}
-        self.units = self._post_order(self._units(roots))
+        self._ignored: list[tuple[Unit, Unit]] = []  # control edges, each with its waiter first
+        units = self._units(roots)
+        while (order := self._post_order(units)) is None:
+            units += [awaited for _, awaited in self._ignored]
+        self.units = order
         switches = (*SWITCH, SWITCH_N)
         if any(isinstance(unit, Operation) and unit.op_type in switches for unit in self.units):
             for unit in self.units:
@@ -185,7 +210,16 @@ class Schedule:
     def _units(self, operations: Iterable[Operation]) -> list[Unit]:
         return [self._loops.unit(op) for op in operations if op not in self._done]
 
-    def _post_order(self, roots: list[Unit]) -> list[Unit]:
+    def _controls(self, unit: Unit) -> list[Unit]:
+        controls = self._units(_inner_controls(unit))
+        return [control for control in controls if (unit, control) not in self._ignored]
+
+    def _producers(self, unit: Unit) -> list[Unit]:
+        return self._units(tensor.operation for tensor in unit.inputs if tensor not in self._given)
+
+    def _post_order(self, roots: list[Unit]) -> list[Unit] | None:
+        """None if it met a cycle, and broke it."""
+        self._sources.clear()
         order: dict[Unit, None] = {}
         stack: list[tuple[Unit | None, Iterator[Unit]]] = [(None, iter(roots))]
         while stack:
@@ -194,15 +228,30 @@ class Schedule:
                 if (finished := stack.pop()[0]) is not None:
                     order[finished] = None
             elif source not in self._sources:
-                producers = [t.operation for t in source.inputs if t not in self._given]
-                self._sources[source] = self._units([*producers, *source.control_inputs])
+                self._sources[source] = self._producers(source) + self._controls(source)
                 stack.append((source, iter(self._sources[source])))
             elif source not in order:
-                raise InvalidArgumentError(
-                    f"node {source.name!r} is inside a loop or depends on itself; "
-                    "only a loop's results can be used outside it"
-                )
+                path = [unit for unit, _ in stack if unit is not None]
+                self._break_cycle(path[path.index(source) :])
+                return None
         return list(order)
+
+    def _break_cycle(self, cycle: list[Unit]) -> None:
+        """Lets a loop start without waiting for its own results.
+
+        Gradients add a counter to the forward loop. If they are built under a control dependency on
+        the loss, it waits for the loss, and TensorFlow runs it behind the others.
+        """
+        start = next((at for at, unit in enumerate(cycle) if isinstance(unit, Loop)), None)
+        edges = [] if start is None else itertools.pairwise([*cycle[start:], *cycle[: start + 1]])
+        for waiter, awaited in edges:
+            if awaited not in self._producers(waiter):
+                self._ignored.append((waiter, awaited))
+                return
+        raise InvalidArgumentError(
+            f"node {cycle[0].name!r} is inside a loop or depends on itself; "
+            "only a loop's results can be used outside it"
+        )
 
     def _origin(self, predicate: Output) -> Output:
         """The tensor that a predicate is a copy of, so that equal predicates compare equal."""
@@ -219,7 +268,7 @@ class Schedule:
         if isinstance(unit, Operation) and unit.op_type in MERGE and guards:
             live = [guard for guard in guards if not is_impossible(guard)] or guards[:1]
             return tuple(term for term in live[0] if all(term in guard for guard in live))
-        return _union(guards + [self.guard(source) for source in self._units(unit.control_inputs)])
+        return _union(guards + [self.guard(source) for source in self._controls(unit)])
 
     def _gather_branches(self) -> None:
         """Delays each guarded unit until its Merge, so that a cond's nodes are adjacent."""
