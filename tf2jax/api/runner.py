@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tf2jax.api.endpoints import likely_outputs, placeholders
 from tf2jax.api.tensor_specs import TensorSpec, list_specs, spec_of
 from tf2jax.compiler.schedule import ancestors
-from tf2jax.errors import Error, InvalidArgumentError
+from tf2jax.errors import Error, FailedPreconditionError, InvalidArgumentError
 from tf2jax.graph.graph import Operation, Output
 from tf2jax.runtime.session import Session
 
@@ -27,6 +27,7 @@ class Runner:
         self.graph = session.graph
         self._skipped = list(skipped)
         self._own_feeds = own_feeds
+        self.state_hint = ""  # why variables may lack values
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -90,7 +91,7 @@ class Call:
     ) -> None:
         runner.check_loaded(fetches, feeds, targets)
         self._runner, self._request, self._specs = runner, (fetches, feeds, targets), specs
-        self._function = runner.session.make_callable(fetches, feeds, targets)
+        self._function = runner.session.make_callable(fetches, feeds, targets, converts=False)
 
     def __call__(self, values: Iterable[Any]) -> list[Any]:
         arrays = []
@@ -101,6 +102,10 @@ class Call:
                 raise error.within(f"input {spec}") from None
         try:
             return self._function(*arrays)
+        except FailedPreconditionError as error:
+            if not (self._runner.state_hint and "has no value" in error.message):
+                raise
+            raise FailedPreconditionError(f"{error}\n{self._runner.state_hint}") from None
         except InvalidArgumentError as error:
             # Checked only now, since the result may turn out not to need a placeholder.
             missing = self._runner.missing_inputs(*self._request)

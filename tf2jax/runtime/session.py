@@ -109,10 +109,25 @@ class Session:
         return request(*request.convert(feeds.values()))
 
     def make_callable(
-        self, fetches: Tensors, feeds: Tensors = (), targets: Operations = ()
+        self,
+        fetches: Tensors,
+        feeds: Tensors = (),
+        targets: Operations = (),
+        *,
+        converts: bool = True,
     ) -> Callable[..., list[Any]]:
-        """`run` as a function of the feeds' values, which must be arrays of the right dtypes."""
-        return self._request(fetches, feeds, targets)
+        """`run` as a function of the feeds' values.
+
+        Without `converts` nothing checks them, so they must be arrays of exactly the right dtypes.
+        """
+        request, count = self._request(fetches, feeds, targets), len(feeds)
+
+        def run(*values: Any) -> list[Any]:
+            if len(values) != count:
+                raise InvalidArgumentError(f"expected {count} values to feed, not {len(values)}")
+            return request(*request.convert(values))
+
+        return run if converts else request
 
     def partial_run_setup(
         self, fetches: Tensors, feeds: Tensors = (), targets: Operations = ()
