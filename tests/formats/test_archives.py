@@ -1,4 +1,5 @@
 import gc
+import gzip
 import io
 import shutil
 import tarfile
@@ -87,6 +88,29 @@ def test_a_cut_archive_is_reported(kind, served, tmp_path):
     path = tmp_path / shutil.make_archive(tmp_path / "m", kind, served)
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(tf2jax.DataLossError, match="cannot unpack"):
+        tf2jax.load(path)
+
+
+def test_a_compressed_tar_is_read_up_to_its_checksum(served, tmp_path):
+    tar = (tmp_path / shutil.make_archive(tmp_path / "m", "tar", served / "9")).read_bytes()
+    stored = gzip.compress(tar + bytes(1 << 18), compresslevel=0)
+    (tmp_path / "m.tgz").write_bytes(stored.replace(b"\x03Mul", b"\x03Sub"))
+    with pytest.raises(tf2jax.DataLossError, match="CRC"):
+        tf2jax.load(tmp_path / "m.tgz")
+
+
+def test_a_damaged_tar_header_is_not_the_end(served, tmp_path):
+    path = tmp_path / shutil.make_archive(tmp_path / "m", "tar", served / "9")
+    with tarfile.open(path) as tar:
+        at, data = tar.getmembers()[-1].offset, path.read_bytes()
+    path.write_bytes(data[:at] + b"?" + data[at + 1 :])
+    with pytest.raises(tf2jax.DataLossError, match="header"):
+        tf2jax.load(path)
+
+
+def test_a_pytorch_file_is_named(tmp_path):
+    path = pack(pack(tmp_path / "m.zip", "m/data.pkl"), "m/data/0")
+    with pytest.raises(tf2jax.DataLossError, match="PyTorch"):
         tf2jax.load(path)
 
 

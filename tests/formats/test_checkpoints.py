@@ -17,6 +17,7 @@ from tf2jax.formats.checkpoint_v1 import write_v1
 from tf2jax.formats.checkpoint_writer import merge_v2, write_v2
 from tf2jax.formats.checkpoints import find_checkpoint
 from tf2jax.formats.varints import pack_varints
+from tf2jax_protos.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 
 GRID = np.arange(12, dtype=np.float32).reshape(4, 3)
 TENSORS = {
@@ -28,6 +29,7 @@ TENSORS = {
     "waves": np.complex64([1 + 2j]),
     "words": np.array([[b"", b"a\0"], [b"x" * 300, b"\xff"]], object),
 }
+END = struct.pack("<II", 0, 1)  # of a block with one restart point
 each_writer = pytest.mark.parametrize("write", [write_v1, write_v2])
 
 
@@ -121,18 +123,79 @@ def test_an_unknown_prefix_is_not_found(prefix):
         tf2jax.CheckpointReader(prefix)
 
 
-def test_tables_with_snappy_blocks_and_shared_prefixes():
-    def block(entries, kind):
-        body = entries + struct.pack("<II", 0, 1)
-        body = bytes(cramjam.snappy.compress_raw(body)) if kind == b"\1" else body
+def table_of(entries, kind=b"\0", repeats=1):
+    def block(body, kind):
         return body + kind + sorted_table.checksum(body, kind)
 
-    data = block(b"\0\2\1abX" + b"\1\1\1cY", b"\1")
-    index = block(b"\0\1\2b" + pack_varints([0, len(data) - 5]), b"\0")
+    data = block(entries, kind)
+    handle = pack_varints([0, len(data) - 5])
+    index = block((pack_varints([0, 1, len(handle)]) + b"b" + handle) * repeats + END, b"\0")
     footer = pack_varints([0, 0, len(data), len(index) - 5]).ljust(40, b"\0") + sorted_table.MAGIC
-    table = sorted_table.SortedTable(data + index + footer)
+    return sorted_table.SortedTable(data + index + footer)
+
+
+def test_tables_with_snappy_blocks_and_shared_prefixes():
+    table = table_of(bytes(cramjam.snappy.compress_raw(b"\0\2\1abX" + b"\1\1\1cY" + END)), b"\1")
     assert list(table) == [(b"ab", b"X"), (b"ac", b"Y")]
     assert [table.get(key) for key in (b"ac", b"ad", b"z")] == [b"Y", None, None]
+
+
+LONG_KEY = pack_varints([0, 9000, 0]) + bytes(9000)
+SWELLING_KEYS = b"".join(pack_varints([9000 + at, 1, 0]) + b"k" for at in range(999))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((pack_varints([2**32 - 1]), b"\1"), "more than it can hold"),
+        ((LONG_KEY + SWELLING_KEYS + END,), "malformed"),
+        ((b"\0\1\x7fk" + END,), "malformed"),
+        ((b"\5\1\0k" + END,), "malformed"),
+        ((b"\0\1\0k" + END, b"\0", 2), "out of order"),
+    ],
+    ids=["snappy size", "shared keys", "long value", "nothing to share", "one block twice"],
+)
+def test_a_small_table_cannot_stand_for_a_huge_one(arguments, message):
+    with pytest.raises(tf2jax.DataLossError, match=message):
+        list(table_of(*arguments))
+
+
+def write_by_hand(prefix, header, **tensors):
+    """Each tensor is its dtype, the bytes to store and those that its checksum covers."""
+    records, offset = {b"": BundleHeaderProto(num_shards=1, **header).SerializeToString()}, 0
+    with open(f"{prefix}.data-00000-of-00001", "wb") as file:
+        for name, (dtype, stored, summed) in tensors.items():
+            crc = int.from_bytes(sorted_table.checksum(summed), "little")
+            entry = BundleEntryProto(dtype=dtype, offset=offset, size=len(stored), crc32c=crc)
+            records[name.encode()] = entry.SerializeToString()
+            offset += file.write(stored)
+    with open(f"{prefix}.index", "wb") as file:
+        sorted_table.write_table(file, records)
+
+
+def test_a_big_endian_machines_checkpoint(prefix):
+    pair, length = struct.pack(">2f", 1, 2), struct.pack(">I", 2)
+    text = sorted_table.checksum(length)[::-1] + b"ab"
+    tensors = {"c": ("DT_COMPLEX64", pair, pair), "s": ("DT_STRING", b"\2" + text, length + text)}
+    write_by_hand(prefix, {"endianness": "BIG"}, **tensors)
+    reader = tf2jax.CheckpointReader(prefix)
+    assert [reader.get_tensor(name).item() for name in reader] == [1 + 2j, b"ab"]
+
+
+@pytest.mark.parametrize("version", [{"min_consumer": 2}, {"bad_consumers": [1]}])
+def test_a_checkpoint_for_another_reader(prefix, version):
+    write_by_hand(prefix, {"version": version})
+    with pytest.raises(tf2jax.InvalidArgumentError, match="needs a reader"):
+        tf2jax.CheckpointReader(prefix)
+
+
+@each_writer
+def test_opening_a_checkpoint_again_does_not_parse_it_again(write, prefix):
+    write(prefix, [part("w", GRID)])
+    first, second = (tf2jax.CheckpointReader(prefix)._checkpoint.tensors for _ in range(2))
+    assert first is second
+    write(prefix, [part("v", GRID)])
+    assert tf2jax.CheckpointReader(prefix).names == ["v"]
 
 
 def save_directly(prefix, value):

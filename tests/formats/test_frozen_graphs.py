@@ -32,6 +32,11 @@ def test_the_device_shares_the_array_that_was_read(tmp_path, graph_def, compiles
     assert len(written["words"].attr["value"].tensor.string_val) == 2000
 
 
+def test_a_weight_does_not_go_to_another_node_of_its_name(tmp_path, graph_def):
+    graph_def.node.insert(0, type(graph_def.node[0])(name="w", op="NoOp"))
+    assert read_frozen_graph(write(tmp_path, graph_def.SerializeToString())) is None
+
+
 def test_anything_irregular_is_left_to_protobuf(tmp_path, graph_def):
     whole = graph_def.SerializeToString()
     assert list(read_frozen_graph(write(tmp_path, whole)).weights) == ["w"]

@@ -62,6 +62,11 @@ def test_malformed_tensors_are_refused(proto):
         decode_tensor(proto)
 
 
+def test_a_bool_is_zero_or_one():
+    with pytest.raises(tf2jax.InvalidArgumentError, match="other than 0 and 1"):
+        decode_tensor(TensorProto(dtype="DT_BOOL", tensor_content=b"\2"))
+
+
 @pytest.mark.parametrize("dtype", NUMERIC, ids=str)
 def test_round_trip(dtype):
     array = np.array([[0, 1, 1], [1, 0, 0]]).astype(dtype.numpy).T
@@ -80,6 +85,9 @@ def test_round_trip(dtype):
         ([1, 2], None, np.int32([1, 2])),
         (2**40, None, np.array(2**40)),
         ([1, 2**64 - 1], tf2jax.uint64, np.uint64([1, 2**64 - 1])),
+        ([1, 2**63 + 1], None, np.uint64([1, 2**63 + 1])),
+        ([1.0, 2**60 + 1], tf2jax.int64, np.int64([1, 2**60 + 1])),
+        ([1, 1e30], None, np.float32([1, 1e30])),
         (0.1, tf2jax.float64, np.array(0.1)),
         (2.0, tf2jax.int8, np.array(2, np.int8)),
         ([1], tf2jax.bfloat16, np.array([1], ml_dtypes.bfloat16)),
@@ -106,6 +114,8 @@ def test_as_array(value, dtype, want):
         (2**31, tf2jax.int32),
         (-1, tf2jax.uint64),
         (2**70, None),
+        ([-1, 2**63 + 1], None),
+        ([1.5, 2**60], tf2jax.int64),
         (2, tf2jax.bool),
         (1j, tf2jax.float32),
         (None, None),

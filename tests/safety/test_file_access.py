@@ -94,6 +94,28 @@ def test_variables_cannot_be_links_out_unless_the_caller_names_them(tmp_path, na
     assert tf2jax.load(folder, checkpoint=folder).run(["scale:0"])[0].tolist() == [2, 3]
 
 
+def test_a_named_checkpoint_is_only_for_restoring(tmp_path):
+    folder = write_saved_model(tmp_path / "model", scaling_meta_graph())
+    (tmp_path / "notes").write_text("not the model's")
+    link = folder / "variables/variables.data-1-of-1"
+    link.symlink_to(tmp_path / "notes")
+    model = tf2jax.load(folder, checkpoint=folder)
+    with pytest.raises(PermissionDeniedError):
+        model.run([Terse(model.graph).ReadFile(os.fsencode(link))])
+
+
+@pytest.mark.parametrize("place", ["{outside}/c", "../outside/c", "link/c"])
+def test_a_list_of_checkpoints_cannot_lead_out_of_its_folder(tmp_path, place):
+    folder, outside = tmp_path / "model", tmp_path / "outside"
+    write_checkpoint(outside / "c", **{"saved/scale": np.float32([1, 2])})
+    (outside / "c.meta").write_bytes(scaling_meta_graph().SerializeToString())
+    folder.mkdir()
+    (folder / "link").symlink_to(outside)
+    (folder / "checkpoint").write_text(f'model_checkpoint_path: "{place.format(outside=outside)}"')
+    with pytest.raises(tf2jax.NotFoundError, match="no checkpoint"):
+        tf2jax.load(outside / "c.meta", checkpoint=folder)
+
+
 def test_a_download_cache_of_links_loads(tmp_path):
     folder = write_saved_model(tmp_path / "snapshot", scaling_meta_graph())
     (tmp_path / "blobs").mkdir()

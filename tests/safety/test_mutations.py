@@ -1,11 +1,14 @@
 """Damaged inputs load or raise our own errors. `python -m bench.fuzz` tries many more."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import tf2jax
 from tests.api.model_files import scaling_graph
-from tests.safety.mutations import TARGETS, is_accepted
+from tests.safety.fixtures import write_tf2_model
+from tests.safety.targets import TARGETS, is_accepted
 from tf2jax.formats import checkpoint_v1
 from tf2jax_protos.tensor_pb2 import TensorProto
 
@@ -45,6 +48,27 @@ def test_half_a_complex_number_in_a_checkpoint(tmp_path, monkeypatch):
     tf2jax.Context().ops.Save(str(tmp_path / "v1"), ["c"], [np.complex64([1])])
     with pytest.raises(tf2jax.DataLossError):
         tf2jax.CheckpointReader(tmp_path / "v1").get_tensor("c")
+
+
+def point_outside_the_tree(meta_graph):
+    meta_graph.object_graph_def.nodes[0].children[0].node_id = 99
+
+
+def restore_from_a_cycle(meta_graph):
+    for function in meta_graph.graph_def.library.function:
+        for node in function.node_def:
+            if node.op == "Identity" and "traced_restore" in function.signature.name:
+                node.input[:] = [f"{node.name}:output:0"]
+
+
+@pytest.mark.parametrize("damage", [point_outside_the_tree, restore_from_a_cycle])
+def test_a_damaged_model_without_signatures(tmp_path, damage):
+    model = write_tf2_model(tmp_path / "model")
+    del model.meta_graphs[0].signature_def["serving_default"]
+    damage(model.meta_graphs[0])
+    (tmp_path / "model/saved_model.pb").write_bytes(model.SerializeToString())
+    with warnings.catch_warnings(action="ignore"), pytest.raises(tf2jax.Error):
+        tf2jax.load(tmp_path / "model")
 
 
 def test_a_stray_byte_in_an_enum_name(tmp_path):

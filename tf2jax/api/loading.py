@@ -22,8 +22,8 @@ from tf2jax.errors import (
 )
 from tf2jax.formats import meta_graphs
 from tf2jax.formats.checkpoints import checkpoint_prefix, find_checkpoint
-from tf2jax.formats.file_access import FileAccess, Places, checkpoint_files
-from tf2jax.formats.files import PathLike
+from tf2jax.formats.file_access import FileAccess, Places
+from tf2jax.formats.files import PathLike, as_path
 from tf2jax.formats.frozen_graphs import read_frozen_graph
 from tf2jax.formats.model_files import ModelFile, read_model_file
 from tf2jax.graph.graph import Operation
@@ -57,11 +57,10 @@ def load(
     The model's ops may read its folder and `checkpoint`, and write nowhere. `allow_read` and
     `allow_write` add files or folders to that.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidArgumentError(f"expected the path of a model, not {type(path).__name__}")
+    path = as_path(path, "a model")
     _logger.info("loading %s", path)
     started = time.perf_counter()
-    location = Location(os.fspath(path))
+    location = Location(path)
     model_file = location.file
     content, weights = read_frozen_graph(model_file) or (read_model_file(model_file), {})
     graph = Graph()
@@ -78,7 +77,7 @@ def load(
     prefix = _choose_checkpoint(content, model_file, checkpoint)
     access = FileAccess.for_model(model_file, allow_read, allow_write)
     if prefix is not None and checkpoint is not None:
-        access = access.also_reading(checkpoint_files(prefix))
+        access = access.also_restoring(prefix)
     elif prefix is not None:
         access.checkpoint_for_reading(prefix)
     session.resources.files = access
@@ -96,14 +95,17 @@ def load(
     source = Source(location, kind, tag_sets, prefix)
     skipped = _start_up(session, meta_graph, source, assets)
     source.load_seconds = time.perf_counter() - started
-    return Model(Runner(session, skipped, own_feeds), meta_graph, source)
+    runner = Runner(session, skipped, own_feeds)
+    if saver is not None and prefix is None:
+        runner.state_hint = _explain_missing_variables(source)
+    return Model(runner, meta_graph, source)
 
 
 def _choose_checkpoint(
     content: ModelFile, model_file: str, checkpoint: PathLike | None
 ) -> str | None:
     if checkpoint is not None:
-        prefix = find_checkpoint(os.fspath(checkpoint))
+        prefix = find_checkpoint(as_path(checkpoint, "a checkpoint"))
         if prefix is None:
             raise NotFoundError(
                 f"there is no checkpoint at {checkpoint}; give the path of its .index file, "
@@ -113,6 +115,14 @@ def _choose_checkpoint(
     if isinstance(content, SavedModel):
         return _saved_variables(model_file)
     return find_checkpoint(checkpoint_prefix(model_file)) if model_file.endswith(".meta") else None
+
+
+def _explain_missing_variables(source: Source) -> str:
+    place = "variables/variables.index" if source.kind == "SavedModel" else "checkpoint"
+    return (
+        f"No values came with {source}: there is no {place} beside its graph. "
+        "Copy the model's whole folder, or give checkpoint= or --checkpoint"
+    )
 
 
 def _saved_variables(model_file: str) -> str | None:
@@ -172,7 +182,7 @@ def load_session_from_saved_model(
     """
     if graph.operations:
         raise InvalidArgumentError("a SavedModel can only be loaded into an empty graph")
-    model_file = meta_graphs.find_saved_model(os.fspath(export_dir))
+    model_file = meta_graphs.find_saved_model(as_path(export_dir, "a SavedModel"))
     if model_file is None:
         raise NotFoundError(f"there is no saved_model.pb or saved_model.pbtxt in {export_dir}")
     content = read_model_file(model_file)

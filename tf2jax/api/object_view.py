@@ -5,16 +5,20 @@ and constants each function takes. So we find or add a node for each such object
 call for each of the root object's functions.
 """
 
+import contextlib
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from tf2jax.api.savers import add_constant
-from tf2jax.errors import Error, NotFoundError, UnimplementedError
+from tf2jax.dtypes import DType
+from tf2jax.errors import DataLossError, Error, NotFoundError, UnimplementedError
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.formats.checkpoints import CheckpointReader
 from tf2jax.formats.meta_graphs import INIT_SIGNATURE
-from tf2jax.formats.tensors import decode_shape, encode_dtype
+from tf2jax.formats.tensors import as_array, decode_shape, encode_dtype
 from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax_protos.checkpoint_pb2 import TrackableObjectGraph
@@ -32,6 +36,16 @@ _RESOURCE_FUNCTIONS = {"_create_resource", "_initialize"}
 _KERAS_INTERNALS = ("call_and_return_all_conditional_losses", "_default_save_signature")
 
 
+@contextlib.contextmanager
+def _malformed_as_data_loss() -> Iterator[None]:
+    """The trees refer to objects, assets and functions by numbers and names that nothing checks."""
+    try:
+        yield
+    except (DecodeError, LookupError, ValueError) as error:
+        raise DataLossError(f"the model's tree of saved objects is malformed: {error!r}") from None
+
+
+@_malformed_as_data_loss()
 def add_object_signatures(
     graph: Graph, meta_graph: MetaGraphDef, prefix: str | None, assets: Mapping[str, bytes]
 ) -> None:
@@ -61,11 +75,11 @@ def _variable_handles(
 ) -> dict[int, Output]:
     """The handle for each variable object. Names can repeat, but checkpoint keys cannot."""
     call = graph.find_operation(meta_graph.saver_def.restore_op_name)
-    if prefix is None or call is None or "f" not in call.attrs:
+    if prefix is None or call is None or not isinstance(call.attrs.get("f"), FunctionRef):
         return {}
     restorer = graph.library.find(call.attrs["f"].name)
     handles = _restored_handles(restorer.instantiate(), call) if restorer else {}
-    saved = CheckpointReader(prefix).get_tensor(_OBJECT_GRAPH_KEY).item()
+    saved = as_array(CheckpointReader(prefix).get_tensor(_OBJECT_GRAPH_KEY), DType.string).item()
     keys = _checkpoint_keys(meta_graph, TrackableObjectGraph.FromString(saved))
     return {node_id: handles[key] for node_id, key in keys.items() if key in handles}
 
@@ -77,12 +91,18 @@ def _restored_handles(body: FunctionBody, call: Operation) -> dict[str, Output]:
     for operation in body.graph.operations:
         if operation.op_type == "AssignVariableOp" and not operation.defect:
             handle, value = operation.inputs
-            while value.operation.op_type == "Identity":
+            while _is_sound(value, "Identity"):
                 [value] = value.operation.inputs
-            if value.operation.op_type == "RestoreV2" and handle in arguments:
-                keys = value.operation.inputs[1].operation.attrs["value"].array
-                handles[keys[value.index].decode()] = arguments[handle]
+            if _is_sound(value, "RestoreV2") and handle in arguments:
+                keys = value.operation.inputs[1]
+                if _is_sound(keys, "Const"):
+                    key = keys.operation.attrs["value"].array.ravel()[value.index]
+                    handles[key.decode()] = arguments[handle]
     return handles
+
+
+def _is_sound(tensor: Output, op_type: str) -> bool:
+    return tensor.operation.op_type == op_type and not tensor.operation.defect
 
 
 def _checkpoint_keys(meta_graph: MetaGraphDef, saved: TrackableObjectGraph) -> dict[int, str]:

@@ -1,5 +1,7 @@
 """Unpacks a .zip or a tar archive of a model, in bounded space and within one folder."""
 
+import contextlib
+import errno
 import lzma
 import os
 import re
@@ -13,14 +15,24 @@ from functools import partial
 from pathlib import PureWindowsPath
 from typing import IO, NamedTuple
 
-from tf2jax.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
+from tf2jax.errors import DataLossError, Error, InvalidArgumentError, ResourceExhaustedError
 from tf2jax.formats.files import make_parent, os_errors
 from tf2jax.limits import ALWAYS_UNPACKED_BYTES, MAX_ARCHIVE_MEMBERS, MAX_ARCHIVE_RATIO
 
 _ZIP = b"PK\x03\x04"
 _TAR = re.compile(rb"\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar", re.DOTALL)
 # zipfile raises RuntimeError for an encrypted member or an unknown compression method.
-_DAMAGE = (EOFError, RuntimeError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (
+    EOFError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_MAX_PADDING = 1 << 24  # after the last member of a tar archive
 _UNPACK_IT = "if you trust it, unpack it yourself and give the folder"
 
 
@@ -43,18 +55,26 @@ def is_archive(path: str) -> bool:
 def unpack(path: str, folder: str) -> None:
     """Writes plain files only. Both libraries stop reading a member at its declared size."""
     room = limit = max(ALWAYS_UNPACKED_BYTES, MAX_ARCHIVE_RATIO * os.path.getsize(path))
+    with _damage_errors(f"cannot unpack {path}"):
+        for count, member in enumerate(_members(path), 1):
+            room -= member.size
+            if room < 0 or member.size < 0 or count > MAX_ARCHIVE_MEMBERS:
+                raise ResourceExhaustedError(
+                    f"{path} expands to more than {limit:,} bytes or {MAX_ARCHIVE_MEMBERS:,} "
+                    f"files; {_UNPACK_IT}"
+                )
+            _write(member, folder, path)
+
+
+@contextlib.contextmanager
+def _damage_errors(context: str) -> Iterator[None]:
     try:
-        with os_errors(f"cannot unpack {path}"):
-            for count, member in enumerate(_members(path), 1):
-                room -= member.size
-                if room < 0 or count > MAX_ARCHIVE_MEMBERS:
-                    raise ResourceExhaustedError(
-                        f"{path} expands to more than {limit:,} bytes or {MAX_ARCHIVE_MEMBERS:,} "
-                        f"files; {_UNPACK_IT}"
-                    )
-                _write(member, folder, path)
-    except _DAMAGE as error:
-        raise DataLossError(f"cannot unpack {path}: {error}") from None
+        yield
+    except (OSError, *DAMAGE) as error:
+        # gzip and bz2 report damage as an OSError without a number.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise Error.from_os_error(error, context) from None
+        raise DataLossError(f"{context}: {error}") from None
 
 
 def _head(path: str) -> bytes:
@@ -65,7 +85,7 @@ def _head(path: str) -> bytes:
 def _is_tar(path: str) -> bool:
     try:
         return tarfile.is_tarfile(path)
-    except _DAMAGE:
+    except (OSError, *DAMAGE):
         return True  # Unpacking will say what is wrong with it.
 
 
@@ -81,6 +101,15 @@ def _members(path: str) -> Iterator[_Member]:
             for info in tar:
                 extract = partial(tar.extractfile, info)
                 yield _Member(info.name, info.size, info.isdir(), info.isfile(), extract)
+            _check_end(tar)
+
+
+def _check_end(tar: tarfile.TarFile) -> None:
+    """tarfile takes a damaged header for the end, and stops short of the compression's checksum."""
+    assert tar.fileobj is not None
+    tar.fileobj.seek(tar.offset)
+    if any(tar.fileobj.read(_MAX_PADDING)[: 2 * tarfile.BLOCKSIZE]):
+        raise tarfile.ReadError("the header of a member is damaged")
 
 
 def _write(member: _Member, folder: str, archive: str) -> None:

@@ -5,18 +5,21 @@ NumPy has no safe form for some tensors, so an .npz may hold a note beside the e
 `NAME::dtype` names a type such as bfloat16 whose values are stored in a wider one.
 """
 
+import tokenize
 import zipfile
-import zlib
 from collections.abc import Mapping
 
 import numpy as np
 
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import Error, InvalidArgumentError, UnimplementedError
+from tf2jax.formats.archives import DAMAGE
 from tf2jax.formats.files import PathLike, atomic_write, os_errors
 from tf2jax.formats.tensors import as_array
 
 _LENGTHS, _DTYPE = "::lengths", "::dtype"
+# NumPy reads the header of an array as a Python literal.
+_BAD_HEADER = (LookupError, SyntaxError, TypeError, tokenize.TokenError)
 
 
 def write_npz(path: PathLike, tensors: Mapping[str, np.ndarray]) -> None:
@@ -56,7 +59,7 @@ def read_arrays(path: PathLike) -> np.ndarray | dict[str, np.ndarray]:
             entries = dict(loaded)
             names = [name for name in entries if not name.endswith((_LENGTHS, _DTYPE))]
             return {name: _decode(name, entries) for name in names}
-        except (EOFError, Error, MemoryError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        except (Error, MemoryError, *DAMAGE, *_BAD_HEADER) as error:
             problem = str(error)
             if "allow_pickle" in problem:
                 problem = "it holds pickled objects; save strings with .astype(bytes)"

@@ -1,10 +1,11 @@
 """V1 checkpoints: one sorted table per shard, holding both the list of tensors and their values."""
 
+import functools
 import glob
 import math
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from tf2jax.formats.tensors import (
     encode_known_shape,
     encode_value_list,
 )
+from tf2jax.formats.versions import CHECKPOINT_VERSION, check_version
 from tf2jax_protos.checkpoint_pb2 import (
     SavedSlice,
     SavedSliceMeta,
@@ -36,34 +38,43 @@ def shard_files(pattern: str) -> list[str]:
 
 class V1Checkpoint:
     def __init__(self, pattern: str) -> None:
-        self.tensors: dict[bytes, StoredTensor] = {}
-        self._tables: dict[tuple[bytes, Slice], SortedTable] = {}
-        paths = shard_files(pattern)
-        if not paths:
+        self._tables = list(map(_open_table, shard_files(pattern)))
+        if not self._tables:
             raise NotFoundError(f"there is no {pattern}.index, and no V1 file of that name")
-        for path in paths:
-            self._add_shard(_open_table(path))
-
-    def _add_shard(self, table: SortedTable) -> None:
-        listing = table.get(b"") or b""
-        record = SavedTensorSlices.FromString(listing)
-        if not record.HasField("meta"):
-            raise DataLossError("it lists no tensors; for a V2 checkpoint, leave out '.index'")
-        for meta in record.meta.tensor:
-            name, shape = meta.name.encode(), decode_known_shape(meta.shape)
-            stored = self.tensors.setdefault(name, StoredTensor(decode_dtype(meta.type), shape, []))
-            if (stored.dtype, stored.shape) != (decode_dtype(meta.type), shape):
-                raise DataLossError(f"its shards disagree on the dtype or shape of {meta.name!r}")
-            for proto in meta.slice:
-                stored.slices.append(Slice.from_proto(shape, proto))
-                self._tables[name, stored.slices[-1]] = table
+        listings = tuple(table.get(b"") or b"" for table in self._tables)
+        self.tensors, self._shards = _parse_listings(listings)
 
     def read(self, name: bytes, part: Slice) -> np.ndarray:
-        record = SavedTensorSlices.FromString(self._tables[name, part].get(part.key(name)) or b"")
+        table = self._tables[self._shards[name, part]]
+        record = SavedTensorSlices.FromString(table.get(part.key(name)) or b"")
         values = decode_value_list(record.data.data, self.tensors[name].dtype)
         if len(values) != math.prod(part.shape):
             raise DataLossError(f"{len(values)} values are stored for shape {list(part.shape)}")
         return values.reshape(part.shape)
+
+
+# Graphs of this age restore each variable with a node of its own, which opens the checkpoint.
+@functools.lru_cache(maxsize=1)
+def _parse_listings(
+    listings: tuple[bytes, ...],
+) -> tuple[Mapping[bytes, StoredTensor], Mapping[tuple[bytes, Slice], int]]:
+    """The tensors, and the shard that has each slice."""
+    tensors: dict[bytes, StoredTensor] = {}
+    shards = {}
+    for shard, record in enumerate(map(SavedTensorSlices.FromString, listings)):
+        if not record.HasField("meta"):
+            raise DataLossError("it lists no tensors; for a V2 checkpoint, leave out '.index'")
+        check_version(record.meta.versions, CHECKPOINT_VERSION, "it")
+        for meta in record.meta.tensor:
+            name, dtype = meta.name.encode(), decode_dtype(meta.type)
+            shape = decode_known_shape(meta.shape)
+            stored = tensors.setdefault(name, StoredTensor(dtype, shape, []))
+            if (stored.dtype, stored.shape) != (dtype, shape):
+                raise DataLossError(f"its shards disagree on the dtype or shape of {meta.name!r}")
+            for proto in meta.slice:
+                stored.slices.append(Slice.from_proto(shape, proto))
+                shards[name, stored.slices[-1]] = shard
+    return tensors, shards
 
 
 def _open_table(path: str) -> SortedTable:
@@ -88,7 +99,8 @@ def write_v1(path: str, parts: Sequence[TensorPart]) -> None:
             name=meta.name, slice=meta.slice[-1], data=encode_value_list(array, dtype)
         )
         entries[part.key(name)] = SavedTensorSlices(data=data).SerializeToString()
-    listing = SavedTensorSliceMeta(tensor=metas.values(), versions=VersionDef(producer=1))
+    versions = VersionDef(producer=CHECKPOINT_VERSION)
+    listing = SavedTensorSliceMeta(tensor=metas.values(), versions=versions)
     entries[b""] = SavedTensorSlices(meta=listing).SerializeToString()
     with atomic_write(path) as file:
         write_table(file, entries)

@@ -3,8 +3,9 @@
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,17 @@ from tf2jax.dtypes import DType
 from tf2jax.errors import DataLossError, NotFoundError, OutOfRangeError, UnimplementedError
 from tf2jax.formats.checkpoint_slices import Slice, StoredTensor
 from tf2jax.formats.files import os_errors, read_file
+from tf2jax.formats.lookalikes import LFS_POINTER, LFS_START
 from tf2jax.formats.sorted_table import SortedTable, checksum
-from tf2jax.formats.tensors import decode_dtype, decode_known_shape
+from tf2jax.formats.tensors import decode_dtype, decode_known_shape, read_content
 from tf2jax.formats.varints import read_varints, split_strings
+from tf2jax.formats.versions import CHECKPOINT_VERSION, check_version
 from tf2jax.limits import MAX_SHARDS, check_limit
 from tf2jax_protos.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 
-VERSION = 1
+type ByteOrder = Literal["little", "big"]
+
+_MAX_POINTER_SIZE = 1024
 
 
 def index_path(prefix: str) -> str:
@@ -48,8 +53,7 @@ def _parse_index(data: bytes) -> Index:
     if b"" not in records:
         raise DataLossError("its index has no header")
     header = BundleHeaderProto.FromString(records.pop(b""))
-    if header.version.min_consumer > VERSION:
-        raise UnimplementedError(f"it needs a reader of version {header.version.min_consumer}")
+    check_version(header.version, CHECKPOINT_VERSION, "it")
     check_limit(header.num_shards, MAX_SHARDS, "the number of its shards")
     entries = {key: BundleEntryProto.FromString(value) for key, value in records.items()}
     tensors = {key: _describe(entry) for key, entry in entries.items() if key[0] != 0}
@@ -62,15 +66,18 @@ def _describe(entry: BundleEntryProto) -> StoredTensor:
     return StoredTensor(decode_dtype(entry.dtype), shape, slices or [Slice.whole(shape)])
 
 
-def pack_lengths(lengths: Iterable[int]) -> bytes:
+def pack_lengths(lengths: Iterable[int], order: ByteOrder = "little") -> bytes:
     """String lengths as their checksums see them, which is not how they are stored."""
-    return b"".join(length.to_bytes(4 if length < 2**32 else 8, "little") for length in lengths)
+    return b"".join(length.to_bytes(4 if length < 2**32 else 8, order) for length in lengths)
 
 
 class V2Checkpoint:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._header, self._entries, self.tensors = read_index(prefix)
+        self._order: ByteOrder = (
+            "big" if self._header.endianness == BundleHeaderProto.BIG else "little"
+        )
 
     def read(self, name: bytes, part: Slice) -> np.ndarray:
         dtype, size = self.tensors[name].dtype, math.prod(part.shape)
@@ -78,7 +85,7 @@ class V2Checkpoint:
         if entry is None:
             raise NotFoundError(f"the index has no entry for its slice {list(part.extents)}")
         if dtype is DType.string:
-            return _decode_strings(self._bytes(entry).tobytes(), entry, size).reshape(part.shape)
+            return self._strings(entry, size).reshape(part.shape)
         if not dtype.is_numeric:
             raise UnimplementedError(f"saved {dtype} tensors are not supported")
         if entry.size != size * dtype.size:
@@ -86,23 +93,26 @@ class V2Checkpoint:
         data = self._bytes(entry)
         _verify(entry, data)
         array = data.view(dtype.numpy).reshape(part.shape)
-        return array.byteswap() if self._header.endianness == BundleHeaderProto.BIG else array
+        return array if self._order == sys.byteorder else array.byteswap(inplace=True)
+
+    def _strings(self, entry: BundleEntryProto, count: int) -> np.ndarray:
+        data = self._bytes(entry).tobytes()
+        try:
+            lengths, position = read_varints(data, 0, count)
+            _verify(entry, pack_lengths(lengths, self._order), data[position:])
+            return split_strings(data, position + 4, lengths)
+        except (IndexError, OverflowError):
+            raise DataLossError("the lengths of its strings are damaged") from None
 
     def _bytes(self, entry: BundleEntryProto) -> np.ndarray:
         path = shard_path(self._prefix, entry.shard_id, self._header.num_shards)
         with os_errors(f"cannot read {path}"), open(path, "rb") as file:
-            if not 0 <= entry.size <= os.fstat(file.fileno()).st_size - entry.offset:
+            size = os.fstat(file.fileno()).st_size
+            if size < _MAX_POINTER_SIZE and file.read().startswith(LFS_START):
+                raise DataLossError(f"{path} is {LFS_POINTER}")
+            if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > size:
                 raise OutOfRangeError(f"{path} is cut short")
-            return np.fromfile(file, np.uint8, entry.size, offset=entry.offset)
-
-
-def _decode_strings(data: bytes, entry: BundleEntryProto, count: int) -> np.ndarray:
-    try:
-        lengths, position = read_varints(data, 0, count)
-        _verify(entry, pack_lengths(lengths), data[position:])
-        return split_strings(data, position + 4, lengths)
-    except (IndexError, OverflowError):
-        raise DataLossError("the lengths of its strings are damaged") from None
+            return read_content(file, entry.offset, entry.size)
 
 
 def _verify(entry: BundleEntryProto, *parts: bytes | np.ndarray) -> None:

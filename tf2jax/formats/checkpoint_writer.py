@@ -19,7 +19,6 @@ from tf2jax.dtypes import DType
 from tf2jax.errors import Error, InvalidArgumentError, UnimplementedError
 from tf2jax.formats.checkpoint_slices import TensorPart
 from tf2jax.formats.checkpoint_v2 import (
-    VERSION,
     Index,
     index_path,
     pack_lengths,
@@ -28,6 +27,7 @@ from tf2jax.formats.checkpoint_v2 import (
 )
 from tf2jax.formats.files import (
     atomic_write,
+    copy_permissions,
     make_parent,
     os_errors,
     remove_if_present,
@@ -36,6 +36,7 @@ from tf2jax.formats.files import (
 from tf2jax.formats.sorted_table import checksum, write_table
 from tf2jax.formats.tensors import encode_dtype, encode_known_shape
 from tf2jax.formats.varints import pack_varints
+from tf2jax.formats.versions import CHECKPOINT_VERSION
 from tf2jax_protos.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from tf2jax_protos.graph_pb2 import VersionDef
 
@@ -128,8 +129,9 @@ def _commit(prefix: str, shards: Sequence[str], entries: _Entries) -> None:
         if len(stale) == count:
             stale = _step_aside(prefix, earlier)
     for source, target in zip(shards, _shard_paths(prefix, count), strict=True):
+        copy_permissions(index_path(prefix), source)
         os.replace(source, target)
-    header = BundleHeaderProto(num_shards=count, version=VersionDef(producer=VERSION))
+    header = BundleHeaderProto(num_shards=count, version=VersionDef(producer=CHECKPOINT_VERSION))
     _write_index(prefix, header, entries)
     for path in stale:
         remove_if_present(path)

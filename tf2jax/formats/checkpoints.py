@@ -5,6 +5,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from pathlib import PurePath
 
 import numpy as np
 from google.protobuf import text_format
@@ -17,7 +18,7 @@ from tf2jax.formats.checkpoint_slices import Slice, StoredTensor
 from tf2jax.formats.checkpoint_v1 import V1Checkpoint, shard_files
 from tf2jax.formats.checkpoint_v2 import V2Checkpoint, index_path
 from tf2jax.formats.choices import list_choices
-from tf2jax.formats.files import PathLike, read_file
+from tf2jax.formats.files import PathLike, as_path, read_file
 from tf2jax.limits import check_tensor_size, exhaustion_errors
 from tf2jax_protos.checkpoint_pb2 import CheckpointState
 
@@ -31,7 +32,7 @@ class CheckpointReader:
     """
 
     def __init__(self, prefix: PathLike) -> None:
-        self.prefix = os.fspath(prefix)
+        self.prefix = as_path(prefix, "a checkpoint")
         version = V2Checkpoint if os.path.exists(index_path(self.prefix)) else V1Checkpoint
         with _within(f"checkpoint {self.prefix}"):
             self._checkpoint = version(self.prefix)
@@ -139,4 +140,9 @@ def _latest_in(folder: str) -> list[str]:
     except (text_format.ParseError, UnicodeDecodeError) as error:
         raise DataLossError(f"{path} does not name a checkpoint: {error}") from None
     # The path is often that of the machine that trained the model, so look in this folder first.
-    return [os.path.join(folder, name) for name in (re.split(r"[/\\]", latest)[-1], latest)]
+    names = re.split(r"[/\\]", latest)[-1], latest
+    paths = [os.path.join(folder, name) for name in names if "\0" not in name]
+    # The file came with the model, so it may not choose a place outside the folder.
+    root = os.path.realpath(folder)
+    parents = {path: PurePath(os.path.realpath(os.path.dirname(path))) for path in paths}
+    return [path for path, parent in parents.items() if parent.is_relative_to(root)]

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Self
+from typing import Any, Self
 
-from tf2jax.errors import InvalidArgumentError, PermissionDeniedError
-from tf2jax.formats.files import PathLike
+from tf2jax.errors import PermissionDeniedError
+from tf2jax.formats.files import PathLike, as_path
 
 type Places = PathLike | Iterable[PathLike]
 
@@ -28,6 +28,7 @@ class FileAccess:
     writable: tuple[str, ...] = ()
     model_file: str | None = None
     is_confined: bool = True
+    restorable: frozenset[str] = frozenset()
 
     @classmethod
     def for_model(cls, model_file: str, read: Places = (), write: Places = ()) -> Self:
@@ -37,8 +38,9 @@ class FileAccess:
         model_file = os.path.join(folder, os.path.basename(model_file))
         return cls((folder, *_real_paths(read), *writable), writable, model_file)
 
-    def also_reading(self, places: Places) -> Self:
-        return replace(self, readable=self.readable + _real_paths(places))
+    def also_restoring(self, prefix: str) -> Self:
+        """Lets a checkpoint's files be read as a checkpoint, wherever their links lead."""
+        return replace(self, restorable=frozenset(_real_paths(_checkpoint_files(prefix))))
 
     def may_read(self, path: str) -> bool:
         if not self.is_confined:
@@ -68,8 +70,9 @@ class FileAccess:
 
     def checkpoint_for_reading(self, name: str | bytes) -> str:
         prefix = _decode(name)
-        if self.is_confined and not all(map(self.may_read, checkpoint_files(prefix) or [prefix])):
-            raise _refusal("read", prefix)
+        for path in (_checkpoint_files(prefix) or [prefix]) if self.is_confined else ():
+            if not (self.may_read(path) or os.path.realpath(path) in self.restorable):
+                raise _refusal("read", prefix)
         return prefix
 
     def checkpoint_for_writing(self, name: str | bytes) -> str:
@@ -94,14 +97,15 @@ UNCONFINED = FileAccess(is_confined=False)
 @contextlib.contextmanager
 def saving_to(prefix: PathLike) -> Iterator[None]:
     """Lets the runs of this thread write one checkpoint."""
-    token = _save_target.set(re.compile(re.escape(_entry(os.fspath(prefix))) + _SAVER_ENDINGS))
+    entry = _entry(as_path(prefix, "a checkpoint"))
+    token = _save_target.set(re.compile(re.escape(entry) + _SAVER_ENDINGS))
     try:
         yield
     finally:
         _save_target.reset(token)
 
 
-def checkpoint_files(prefix: str) -> list[str]:
+def _checkpoint_files(prefix: str) -> list[str]:
     """The files that reading a checkpoint of either version may open."""
     if os.path.exists(f"{prefix}.index"):
         return _v2_files(prefix)
@@ -113,15 +117,13 @@ def _v2_files(prefix: str) -> list[str]:
 
 
 def _decode(name: str | bytes) -> str:
-    if "\0" in (path := os.fsdecode(name)):
-        raise InvalidArgumentError(f"the path {path!r} holds a NUL")
-    return path
+    return as_path(os.fsdecode(name))
 
 
 def _real_paths(places: Places) -> tuple[str, ...]:
-    return tuple(
-        map(os.path.realpath, [places] if isinstance(places, str | os.PathLike) else places)
-    )
+    is_one = isinstance(places, str) or not isinstance(places, Iterable)
+    listed: Any = [places] if is_one else places
+    return tuple(os.path.realpath(as_path(place, "a file or folder")) for place in listed)
 
 
 def _entry(path: str) -> str:

@@ -11,17 +11,16 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
+from tf2jax.dtypes import DType
 from tf2jax.errors import Error
 from tf2jax.formats.attr_values import TensorValue
-from tf2jax.formats.tensors import decode_dtype, decode_known_shape
+from tf2jax.formats.tensors import decode_dtype, decode_known_shape, read_content
 from tf2jax.formats.varints import pack_varints, read_varint
 from tf2jax_protos.graph_pb2 import GraphDef, NodeDef
 
 _LARGE = 1 << 12
-_ALIGNMENT = 64  # XLA's CPU backend copies any array that is not aligned to this.
 _NODE = 1
 _TO_CONTENT = (5, 2, 8, 4)  # NodeDef.attr, its value, AttrValue.tensor, tensor_content
 _VARINT, _DELIMITED = 0, 2
@@ -67,7 +66,10 @@ def _read(file: io.BufferedReader, data: mmap.mmap) -> FrozenGraph | None:
                 position = field.end
     if not weights:
         return None
-    return FrozenGraph(GraphDef.FromString(b"".join([*parts, data[position:]])), weights)
+    graph_def = GraphDef.FromString(b"".join([*parts, data[position:]]))
+    if sum(node.name in weights for node in graph_def.node) != len(weights):
+        return None  # Two nodes share a name, so it cannot say whose weight is whose.
+    return FrozenGraph(graph_def, weights)
 
 
 def _fields(data: Any, position: int, end: int) -> Iterator[_Field]:
@@ -119,12 +121,10 @@ def _read_weight(file: io.BufferedReader, node: NodeDef, content: _Field) -> Ten
         return None
     if tensor.tensor_content != _stub(content) or not dtype.is_numeric:
         return None
-    if size != math.prod(shape) * dtype.size:
-        return None
-    padded = np.empty(size + _ALIGNMENT, np.uint8)
-    buffer = padded[-padded.ctypes.data % _ALIGNMENT :][:size]
-    file.seek(content.body)
-    if file.readinto(buffer.data) != size:
+    if size != math.prod(shape) * dtype.size or dtype is DType.bool:
+        return None  # Decoding checks each byte of a bool.
+    buffer = read_content(file, content.body, size)
+    if len(buffer) != size:
         raise ValueError("the file was cut short while it was being read")
     buffer.flags.writeable = False
     array = buffer.view(dtype.numpy).reshape(shape)

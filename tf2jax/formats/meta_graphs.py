@@ -43,10 +43,15 @@ def find_model_file(path: str) -> str:
     prefix = find_checkpoint(path)
     if prefix and os.path.isfile(f"{prefix}.meta") and not path.endswith(".meta"):
         return f"{prefix}.meta"
+    found = find_in_folder(path)
+    if len(found) == 1:
+        return find_saved_model(found[0]) or found[0]
+    if prefix and not found and not os.path.isfile(path):
+        raise NotFoundError(
+            f"{path} has a checkpoint but no graph: no saved_model.pb and no .meta file. "
+            "Give the model, and name this with checkpoint= or --checkpoint"
+        )
     if os.path.isdir(path):
-        found = find_in_folder(path)
-        if len(found) == 1:
-            return find_saved_model(found[0]) or found[0]
         choices = f"; these look like models: {list_choices(found)}" if found else ""
         raise NotFoundError(f"the folder {path} has no saved_model.pb{choices}")
     if not os.path.exists(path):
@@ -73,6 +78,8 @@ def select_meta_graph(
         return candidates[0]
     if tags is None and not all(meta_graph.meta_info_def.tags for meta_graph in candidates):
         tags = []  # TF1 Hub modules tag only their training graph.
+    if not isinstance(tags, Iterable | None):
+        raise InvalidArgumentError(f"tags are a string or a list of strings, not {tags!r}")
     wanted = {"serve"} if tags is None else {tags} if isinstance(tags, str) else set(tags)
     for meta_graph in candidates:
         if set(meta_graph.meta_info_def.tags) == wanted:

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from tf2jax.errors import DataLossError
 from tf2jax.formats import sorted_table
 from tf2jax.formats.files import read_file
+from tf2jax.formats.lookalikes import SAVED_MODEL_EXTRAS, identify
 from tf2jax_protos.graph_pb2 import GraphDef
 from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel
 
@@ -21,21 +22,6 @@ type ModelFile = GraphDef | MetaGraphDef | SavedModel
 _KINDS: tuple[type[ModelFile], ...] = (GraphDef, MetaGraphDef, SavedModel)
 _FIRST_FIELD = re.compile(r"(?:\s|#.*+)*+(\w+)\s*[:{<]")
 _UNKNOWN_FIELD = re.compile(r'Message type "([\w.]+)" has no field named "(\w+)"')
-_EXPORT = "export it with model.export(folder), and give that folder"
-_LOOKALIKES = {
-    rb"\s*\Z": "empty",
-    rb"....TFL3": "a TensorFlow Lite model; give the model that it was converted from",
-    rb"\x89HDF": f"a Keras HDF5 file; {_EXPORT}",
-    rb"PK\x03\x04": f"a zip archive; unpack it or, if it is a .keras model, {_EXPORT}",
-    rb"\x1f\x8b|.{257}ustar": "an archive; unpack it first",
-    rb"\x93NUMPY": "a NumPy array",
-    rb"\x08.\x12.(pytorch|tf2onnx|keras2onnx|onnx)": "an ONNX model",
-    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
-    rb"(?i:\s*<(!doctype|html))": "a web page; download the raw file instead",
-    rb'\s*\{\s*"': "JSON; TensorFlow.js models and Keras configurations are not supported",
-    rb"\xff\xfe|\xfe\xff": "UTF-16 text; save it as UTF-8",
-    rb"model_checkpoint_path": "a list of checkpoints; give the folder that it is in",
-}
 
 
 def read_model_file(path: str) -> ModelFile:
@@ -118,9 +104,8 @@ def _excuse_unknown_field(error: text_format.ParseError, path: str) -> None:
 def _describe(data: bytes, path: str) -> str:
     if data.endswith(sorted_table.MAGIC) or re.search(r"\.data-\d+-of-\d+$", path):
         return "part of a checkpoint, which has no graph; give the .meta file or SavedModel folder"
-    if os.path.basename(path) in ("keras_metadata.pb", "fingerprint.pb"):
+    if os.path.basename(path) in SAVED_MODEL_EXTRAS:
         return "only a part of a SavedModel; give the folder that it is in"
-    for pattern, description in _LOOKALIKES.items():
-        if re.match(pattern, data, re.DOTALL):
-            return f"not a TensorFlow graph: it is {description}"
+    if description := identify(data):
+        return f"not a TensorFlow graph: it is {description}"
     return "not a GraphDef, MetaGraph or SavedModel with any nodes, or it is damaged or cut short"

@@ -4,9 +4,11 @@ import os
 
 from tf2jax.errors import DataLossError
 from tf2jax.formats.checkpoints import find_checkpoint
+from tf2jax.formats.lookalikes import EXPORT_KERAS, SAVED_MODEL_EXTRAS
 
 _GRAPH_FILES = (".pb", ".pbtxt", ".meta")
 _KERAS_FILES = {"config.json", "model.weights.h5"}
+_PYTORCH_FILES = {"data.pkl", "data"}
 _MAX_DEPTH = 4
 
 
@@ -17,17 +19,16 @@ def find_in_folder(folder: str, depth: int = _MAX_DEPTH) -> list[str]:
     if any(name.startswith("saved_model.") and name.endswith(("pb", "pbtxt")) for name in names):
         return [folder]
     if names >= _KERAS_FILES:
-        raise DataLossError(
-            "this is a .keras model, not a TensorFlow graph; "
-            "export it with model.export(folder), and give that folder"
-        )
+        raise DataLossError(f"this is a .keras model, not a TensorFlow graph; {EXPORT_KERAS}")
+    if names >= _PYTORCH_FILES:
+        raise DataLossError("this is a PyTorch file, not a TensorFlow graph")
     folders = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
     versions = [entry for entry in folders if entry.name.isascii() and entry.name.isdigit()]
     for version in sorted(versions, key=lambda entry: int(entry.name), reverse=True):
         if depth and (found := find_in_folder(version.path, 0)):
             return found
-    files = [entry.path for entry in entries if entry.name.endswith(_GRAPH_FILES)]
-    files = [path for path in files if os.path.isfile(path)]
+    files = [entry.path for entry in entries if entry.name not in SAVED_MODEL_EXTRAS]
+    files = [path for path in files if path.endswith(_GRAPH_FILES) and os.path.isfile(path)]
     if any(path.endswith(".meta") for path in files):
         prefix = find_checkpoint(folder)
         if prefix and os.path.isfile(f"{prefix}.meta"):

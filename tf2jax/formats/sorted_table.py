@@ -14,12 +14,15 @@ import google_crc32c
 import numpy as np
 
 from tf2jax.errors import DataLossError
-from tf2jax.formats.varints import pack_varints, read_varints
+from tf2jax.formats.lookalikes import identify
+from tf2jax.formats.varints import pack_varints, read_varint, read_varints
 
 MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_SIZE = 48
 _BLOCK_SIZE = 256 * 1024
 _RAW, _SNAPPY = b"\0", b"\1"
+# Snappy cannot expand a block 22 times, and TensorFlow spells out every sixteenth key.
+_MAX_EXPANSION = 64
 
 
 def checksum(*parts: bytes | np.ndarray) -> bytes:
@@ -36,13 +39,19 @@ class SortedTable:
     def __init__(self, data: bytes | mmap.mmap) -> None:
         footer = data[-_FOOTER_SIZE:]
         if len(footer) < _FOOTER_SIZE or not footer.endswith(MAGIC):
-            raise DataLossError("it is not a checkpoint file, or it is cut short")
+            description = identify(data[:_BLOCK_SIZE]) or "no checkpoint file, or it is cut short"
+            raise DataLossError(f"it is {description}")
         self._data = data
         self._index = self._block(footer, skip=2)
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
+        last = None
         for _, handle in self._index:
-            yield from self._block(handle)
+            for key, value in self._block(handle):
+                if last is not None and key <= last:
+                    raise DataLossError("its keys are out of order")
+                last = key
+                yield key, value
 
     def get(self, key: bytes) -> bytes | None:
         at = bisect.bisect_left(self._index, key, key=lambda entry: entry[0])
@@ -65,6 +74,9 @@ def _decompress(block: bytes, kind: bytes) -> bytes:
 
     if kind != _SNAPPY:
         raise DataLossError(f"a block has the unknown compression {kind[0]}")
+    # The library allocates the declared size at once, and aborts if it cannot.
+    if read_varint(block, 0)[0] > _MAX_EXPANSION * len(block):
+        raise DataLossError("a block declares more than it can hold")
     try:
         return bytes(cramjam.snappy.decompress_raw(block))
     except cramjam.DecompressionError as error:
@@ -74,11 +86,14 @@ def _decompress(block: bytes, kind: bytes) -> bytes:
 def _parse_block(block: bytes) -> list[tuple[bytes, bytes]]:
     [restart_count] = struct.unpack("<I", block[-4:])
     end = len(block) - 4 * (restart_count + 1)
-    entries, key, position = [], b"", 0
+    entries, key, position, room = [], b"", 0, _MAX_EXPANSION * len(block)
     while position < end:
         (shared, key_size, value_size), key_start = read_varints(block, position, 3)
         value_start = key_start + key_size
         position = value_start + value_size
+        room -= shared
+        if shared > len(key) or position > end or room < 0:
+            raise IndexError
         key = key[:shared] + block[key_start:value_start]
         entries.append((key, block[value_start:position]))
     return entries

@@ -1,5 +1,6 @@
 """Tensors, shapes and dtypes: from protos and from users' values to NumPy, and back."""
 
+import io
 import math
 import reprlib
 import typing
@@ -29,6 +30,7 @@ _VALUE_LISTS = {
 }
 _NUMERIC = frozenset(dtype.numpy for dtype in DType if dtype.is_numeric)
 _INT32 = np.iinfo(np.int32)
+_ALIGNMENT = 64  # XLA's CPU backend copies any array that is not aligned to this.
 
 
 def decode_dtype(number: int) -> DType:
@@ -91,7 +93,17 @@ def _decode_content(content: bytes, dtype: DType, size: int) -> np.ndarray:
         return split_strings(content, position, lengths)
     if len(content) != size * dtype.size:
         raise ValueError(f"it has {len(content)} bytes of content, not {size * dtype.size}")
+    if dtype is DType.bool and content.translate(None, b"\0\1"):
+        raise ValueError("it has bytes other than 0 and 1")
     return np.frombuffer(content, dtype.numpy)
+
+
+def read_content(file: io.BufferedReader, offset: int, size: int) -> np.ndarray:
+    """Bytes of a file, in memory that XLA can share. They are fewer if the file ends first."""
+    padded = np.empty(size + _ALIGNMENT, np.uint8)
+    buffer = padded[-padded.ctypes.data % _ALIGNMENT :][:size]
+    file.seek(offset)
+    return buffer[: file.readinto(buffer.data)]
 
 
 def decode_value_list(proto: TensorProto, dtype: DType) -> np.ndarray:
@@ -155,9 +167,9 @@ def encode_tensor(array: Any, dtype: DType | None = None) -> TensorProto:
 def as_array(value: Any, dtype: DType | None = None, *, cast: bool = False) -> np.ndarray:
     """A user's value as a tensor, without a copy when it already is one.
 
-    Python numbers take `dtype` if no integer changes, and default to float32 and int32 (int64 when
-    needed). An array keeps its dtype, so another `dtype` is an error, unless `cast` is set and the
-    cast changes no integer.
+    Python numbers round to a floating `dtype`, must fit any other, and default to float32 and int32
+    (int64 when needed). An array keeps its dtype, so another `dtype` is an error, unless `cast` is
+    set and the cast changes no integer.
     """
     if type(value) is np.ndarray:
         held = value.dtype
@@ -194,10 +206,8 @@ def _python_as_array(value: Any, dtype: DType | None) -> np.ndarray:
         return _typed_as_array(np.array(whole, object), dtype, cast=False)
     try:
         array = np.array(value)
-        if dtype is DType.uint64 and array.dtype == np.float64 and isinstance(first, int):
-            # NumPy rounds a mix of small and huge integers to floats.
-            exact = np.array(value, np.uint64)
-            array = exact if np.array_equal(exact, array) else array
+        if array.dtype == np.float64 and (dtype.is_integer if dtype else isinstance(first, int)):
+            array = _restore_huge_integers(value, array, dtype)
     except (OverflowError, TypeError, ValueError) as error:
         raise InvalidArgumentError(
             f"cannot make a tensor of {reprlib.repr(value)}: {error}"
@@ -207,6 +217,17 @@ def _python_as_array(value: Any, dtype: DType | None) -> np.ndarray:
     if dtype is None:
         dtype = as_dtype(array.dtype) if hasattr(first, "__array__") else _default_dtype(array)
     return array if array.dtype == dtype.numpy else _cast(array, dtype, exact=False)
+
+
+def _restore_huge_integers(value: Any, rounded: np.ndarray, dtype: DType | None) -> np.ndarray:
+    """NumPy rounds them when a list also holds floats, or needs both int64 and uint64."""
+    if not (abs(rounded) >= 2**53).any():
+        return rounded
+    items = np.array(value, object)
+    if dtype is None and not all(isinstance(item, int) for item in items.flat):
+        return rounded
+    exact = items.astype((dtype or DType.uint64).numpy)
+    return exact if np.array_equal(exact, rounded) else rounded
 
 
 def _default_dtype(array: np.ndarray) -> DType:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tf2jax.formats.attr_values import Shape
+from tf2jax.formats.versions import check_version
 from tf2jax.graph import debug_info
 from tf2jax.graph.function import Function
 from tf2jax.graph.names import CONTROL, check_node_name, first_free, split_tensor_name
@@ -51,21 +52,13 @@ class ImportResults(NamedTuple):
 def import_nodes(
     graph: "Graph", graph_def: graph_pb2.GraphDef, options: ImportOptions
 ) -> ImportResults:
-    _check_versions(graph_def.versions)
+    check_version(graph_def.versions, GRAPH_DEF_VERSION, "the GraphDef")
     in_functions = sum(len(function.node_def) for function in graph_def.library.function)
     check_limit(len(graph_def.node) + in_functions, MAX_NODES, "the number of nodes")
     sources = debug_info.decode_sources(graph_def.debug_info)
     with graph.library.transaction():
         _add_functions(graph, graph_def.library, sources, options.validate)
         return _Import(graph, graph_def, options).run(sources.get("", {}))
-
-
-def _check_versions(versions: graph_pb2.VersionDef) -> None:
-    if versions.min_consumer > GRAPH_DEF_VERSION or GRAPH_DEF_VERSION in versions.bad_consumers:
-        raise InvalidArgumentError(
-            f"the GraphDef needs a reader of version {versions.min_consumer} or later, other than "
-            f"{list(versions.bad_consumers)}; this tf2jax reads version {GRAPH_DEF_VERSION}"
-        )
 
 
 def _add_functions(

@@ -155,6 +155,7 @@ def test_an_earlier_export_is_replaced_whole_or_kept(g, loaded, tmp_path, monkey
 
     model.export(folder, batch_size=1)
     manifest = model.export(folder, batch_size=2)
+    monkeypatch.setattr("tf2jax.formats.files._exchange", lambda *_: False)
     monkeypatch.setattr(os, "rename", failing)
     with pytest.raises(tf2jax.ResourceExhaustedError, match="No space"):
         model.export(folder, batch_size=3)

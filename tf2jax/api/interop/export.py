@@ -20,7 +20,7 @@ from tf2jax.api.runner import Runner
 from tf2jax.api.tensor_specs import TensorSpec, list_specs
 from tf2jax.compiler.symbolic_sizes import follow_symbolic_sizes
 from tf2jax.errors import AlreadyExistsError, Error, InvalidArgumentError, UnimplementedError
-from tf2jax.formats.files import PathLike, os_errors, write_folder
+from tf2jax.formats.files import PathLike, as_path, os_errors, write_folder
 from tf2jax_kernels.target import Target, targeting
 
 FORMAT, FORMAT_VERSION = "tf2jax-export", 1
@@ -43,7 +43,7 @@ def export(
     platforms: Sequence[str],
 ) -> dict[str, Any]:
     """Returns the manifest."""
-    path = os.path.realpath(path)
+    path = os.path.realpath(as_path(path, "a folder"))
     _check_destination(path)
     if not platforms or not _PLATFORMS.keys() >= set(platforms):
         raise InvalidArgumentError(f"platforms is a list from cpu, cuda and tpu, not {platforms!r}")
