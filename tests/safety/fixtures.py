@@ -4,14 +4,30 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from google.protobuf import text_format
 
 import tf2jax
 from tests.api.model_files import scaling_graph, scaling_meta_graph, signature, write_saved_model
 from tests.building import Terse
 from tf2jax.formats.tensors import encode_tensor
+from tf2jax.graph.debug_info import encode_sources
+from tf2jax_protos.graph_pb2 import FunctionDef
 from tf2jax_protos.model_pb2 import AssetFileDef, SavedModel, TensorInfo, VariableDef
 
 SPIRALS = Path(__file__).parents[2] / "examples" / "spirals" / "model"
+POLYMORPHIC = """
+signature {
+  name: "total" control_output: "done"
+  input_arg { name: "xs" type_attr: "T" number_attr: "N" } output_arg { name: "y" type_attr: "T" }
+  attr { name: "T" type: "type" allowed_values { list { type: DT_FLOAT } } }
+  attr { name: "N" type: "int" has_minimum: true minimum: 1 default_value { i: 2 } }
+}
+node_def {
+  name: "sum" op: "AddN" input: "xs"
+  attr { key: "T" value { placeholder: "T" } } attr { key: "N" value { placeholder: "N" } }
+}
+ret { key: "y" value: "sum:sum:0" } control_ret { key: "done" value: "sum" }
+"""
 
 
 def _add_function(graph, name, body):
@@ -32,8 +48,13 @@ def frozen_graph():
     sign = g.If(
         g.is_small(count), count, then_branch="negate", else_branch="step", Tout=["float32"]
     )
-    g.PartitionedCall(sign, f="negate", Tout=["float32"], name="result")
-    return g.graph.to_graph_def()
+    g.graph.library.add(tf2jax.Function(text_format.Parse(POLYMORPHIC, FunctionDef())))
+    g.graph.library.set_gradient("negate", "step")
+    chosen = g.Case(1, g.total(sign, sign), branches=["negate", "step"], Tout=["float32"])
+    g.PartitionedCall(chosen, f="negate", Tout=["float32"], name="result")
+    graph_def = g.graph.to_graph_def()
+    graph_def.debug_info.CopyFrom(encode_sources({"result": "a.py:1", "sum@total": "a.py:2"}))
+    return graph_def
 
 
 def write_tf1_model(folder):

@@ -11,7 +11,10 @@ from tests.building import Terse
 from tf2jax import ResourceExhaustedError, Session, limits
 from tf2jax.compiler import lowering
 from tf2jax.formats import files
-from tf2jax.graph import importer
+from tf2jax.formats.checkpoint_slices import Slice, TensorPart
+from tf2jax.formats.checkpoint_writer import write_v2
+from tf2jax.graph import importer, node_defs
+from tf2jax_protos.graph_pb2 import GraphDef
 
 TERA = np.int64(2**38)  # elements of four bytes
 HUGE = {
@@ -108,6 +111,23 @@ def test_node_count_before_and_after_inlining(monkeypatch):
     monkeypatch.setattr(importer, "MAX_NODES", 10)
     with pytest.raises(ResourceExhaustedError, match="number of nodes"):
         nested_calls(40)
+
+
+def test_a_small_graph_cannot_declare_endless_tensors_or_scopes(monkeypatch):
+    monkeypatch.setattr(node_defs, "MAX_OUTPUTS", 1000)
+    attrs = {"T": {"type": "DT_FLOAT"}, "num": {"i": 600}}
+    wide = GraphDef(node=[{"name": name, "op": "Unpack", "attr": attrs} for name in "ab"])
+    deep = GraphDef(node=[{"name": "a/" * 1001, "op": "NoOp"}])
+    for graph_def, message in (wide, "number of tensors"), (deep, "depth of the scopes"):
+        with pytest.raises(ResourceExhaustedError, match=message):
+            tf2jax.Graph().import_graph_def(graph_def, validate=False)
+
+
+def test_a_terabyte_in_a_checkpoint_is_refused(tmp_path):
+    piece = Slice((int(TERA),), ((0, 1),))
+    write_v2(str(tmp_path / "c"), [TensorPart(b"w", tf2jax.float32, np.float32([1]), piece)])
+    with pytest.raises(ResourceExhaustedError, match="above the limit"):
+        tf2jax.CheckpointReader(tmp_path / "c").get_tensor("w")
 
 
 def test_deeply_nested_loops():

@@ -7,7 +7,7 @@ import pytest
 
 import tf2jax
 from tests.api.model_files import scaling_graph
-from tests.safety.fixtures import write_tf2_model
+from tests.safety.fixtures import frozen_graph, write_tf2_model
 from tests.safety.targets import TARGETS, is_accepted
 from tf2jax.formats import checkpoint_v1
 from tf2jax_protos.tensor_pb2 import TensorProto
@@ -69,6 +69,17 @@ def test_a_damaged_model_without_signatures(tmp_path, damage):
     (tmp_path / "model/saved_model.pb").write_bytes(model.SerializeToString())
     with warnings.catch_warnings(action="ignore"), pytest.raises(tf2jax.Error):
         tf2jax.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "fields", [{"type": "kind"}, {"has_minimum": True}, {"allowed_values": {"i": 1}}]
+)
+def test_a_function_that_declares_an_attr_wrongly(tmp_path, fields):
+    graph_def = frozen_graph()
+    [attr, _] = graph_def.library.function[-1].signature.attr
+    attr.MergeFrom(type(attr)(**fields))
+    with pytest.raises(tf2jax.InvalidArgumentError, match="declared wrongly"):
+        load(graph_def, tmp_path).run(["result"], {"x": [[1, 2]]})
 
 
 def test_a_stray_byte_in_an_enum_name(tmp_path):

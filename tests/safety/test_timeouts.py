@@ -122,3 +122,11 @@ def test_models_signatures_and_the_command_take_a_timeout(tmp_path, capsys):
     assert "timeout of 0.2 s" in capsys.readouterr().err
     with pytest.raises(tf2jax.InvalidArgumentError, match="positive"):
         model.run([y.name], {"x": 3}, timeout=0)
+
+
+def test_a_timeout_in_an_initializer_fails_the_load(g, tmp_path):
+    [count] = g.tf1_loop([0.0], lambda x: g.Less(x, np.inf), lambda x: [g.AddV2(x, 1.0)])
+    g.NoOp(name="init_all_tables", after=[g.variable(0.0)[1], g.PrintV2(g.AsString(count))])
+    (tmp_path / "graph.pb").write_bytes(g.graph.to_graph_def().SerializeToString())
+    with pytest.raises(tf2jax.DeadlineExceededError), tf2jax.time_limit(0.3):
+        tf2jax.load(tmp_path)

@@ -13,6 +13,7 @@ from tf2jax.dtypes import DType
 from tf2jax.errors import Error
 from tf2jax.formats.meta_graphs import collection_nodes, collection_variables
 from tf2jax.graph.graph import Graph, Operation
+from tf2jax.limits import check_deadline
 from tf2jax.runtime.session import Session
 from tf2jax_protos.model_pb2 import MetaGraphDef
 
@@ -37,6 +38,7 @@ def run_steps(
     try:
         session.run([], feeds, steps)
     except excused as error:
+        check_deadline()  # Running out of time is no fault of a step.
         if len(steps) == 1:
             return [SkippedStep(steps[0], _state_behind(steps[0]), error)]
         halves = steps[: len(steps) // 2], steps[len(steps) // 2 :]

@@ -7,6 +7,7 @@ from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.formats.attr_values import Attrs
 from tf2jax.graph.node_attrs import NodeAttrs
 from tf2jax.graph.operation import Operation
+from tf2jax.limits import MAX_OUTPUTS, MAX_SCOPE_DEPTH, check_deadline, check_limit
 from tf2jax_protos import graph_pb2
 
 if TYPE_CHECKING:
@@ -18,8 +19,11 @@ def load_nodes(
 ) -> dict[str, tuple[Operation, list[str]]]:
     """Each node by name, with its input strings. They are not yet linked or in `graph`."""
     loaded: dict[str, tuple[Operation, list[str]]] = {}
+    output_count = 0
     for node in nodes:
         name, op_type = node.name, node.op
+        check_deadline()
+        check_limit(name.count("/"), MAX_SCOPE_DEPTH, "the depth of the scopes in a node's name")
         if name in loaded:
             loaded[name][0].mark_defective(InvalidArgumentError("two nodes have this name"))
             continue
@@ -31,6 +35,8 @@ def load_nodes(
         attrs = NodeAttrs(op_def, {}, node.attr, bindings)
         operation = Operation(graph, name, op_type, op_def, attrs, node.device)
         operation.original = node
+        output_count += len(operation.outputs)
+        check_limit(output_count, MAX_OUTPUTS, "the number of tensors")
         if fault:
             operation.mark_defective(fault)
         loaded[name] = operation, node.input[:]

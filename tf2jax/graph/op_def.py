@@ -10,7 +10,7 @@ from tf2jax.errors import InvalidArgumentError, NotFoundError
 from tf2jax.formats.attr_values import Attr, AttrPlaceholder, Attrs, TensorValue
 from tf2jax.formats.attrs import decode_attr, encode_attr
 from tf2jax.formats.tensors import decode_dtype
-from tf2jax.graph.attr_kinds import as_tensor_value, coerce, has_kind, kind_of
+from tf2jax.graph.attr_kinds import KINDS, as_tensor_value, coerce, has_kind, kind_of
 from tf2jax.limits import MAX_LIST_LENGTH
 from tf2jax_protos import graph_pb2
 
@@ -110,13 +110,21 @@ class AttrDef:
 
     @classmethod
     def from_proto(cls, proto: graph_pb2.OpDef.AttrDef) -> Self:
-        return cls(
+        attr = cls(
             proto.name,
             proto.type,
             decode_attr(proto.default_value) if proto.HasField("default_value") else None,
             decode_attr(proto.allowed_values) if proto.HasField("allowed_values") else None,
             proto.minimum if proto.has_minimum else None,
         )
+        is_counted = attr.kind == "int" or attr.kind.startswith("list(")
+        if (
+            attr.kind not in KINDS
+            or not isinstance(attr.allowed, tuple | None)
+            or (proto.has_minimum and not is_counted)
+        ):
+            raise InvalidArgumentError(f"attr {attr.name!r} ({attr.kind}) is declared wrongly")
+        return attr
 
     def to_proto(self) -> graph_pb2.OpDef.AttrDef:
         return graph_pb2.OpDef.AttrDef(
