@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax_kernels import scaled_products
 from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.target import current_target
@@ -49,6 +50,8 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
     """The product over the last two axes; the axes before them broadcast."""
     xp, dtype = namespace(a, b), a.dtype
     a, b = xp.asarray(a), xp.asarray(b)
+    if not (transpose_a or transpose_b) and scaled_products.suits(a, b):
+        return scaled_products.product(a, b)
     if not transpose_a and _suits_weights_first(a, b):
         return _weights_first(a, b if transpose_b else prepared(_transposed, b))
     is_tall = a.size != a.shape[-1] and not transpose_a
@@ -98,7 +101,7 @@ def einsum(equation: str, *operands: Array) -> Array:
     xp, dtype = namespace(*operands), operands[0].dtype
     operands = tuple(map(xp.asarray, operands))
     read_as = operand_dtype(operands[0]) if len(operands) > 1 else sum_dtype(dtype)
-    operands = tuple(cast(operand, read_as) for operand in operands)
+    operands = tuple(x if x.dtype == read_as else prepared(cast, x, read_as) for x in operands)
     if xp is np:
         return cast(np.asarray(np.einsum(equation, *operands, optimize=len(operands) > 1)), dtype)
     return cast(jnp.einsum(equation, *operands, preferred_element_type=sum_dtype(read_as)), dtype)

@@ -8,9 +8,9 @@ from tf2jax.compiler.program import walk
 from tf2jax.ops.resources import ResourceStore
 
 
-def ops_left(graph, fetches):
+def ops_left(graph, fetches, resources=None):
     inputs = [op.outputs[0] for op in graph.operations if op.op_type == "Placeholder"]
-    resources = ResourceStore()
+    resources = ResourceStore() if resources is None else resources
     block = pipeline.lower_graph(
         graph.library, {x: x.dtype for x in inputs}, fetches, [], resources
     )

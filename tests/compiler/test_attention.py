@@ -110,12 +110,12 @@ def _transformer(model, config, **sizes):
 
     built = getattr(transformers, model)(getattr(transformers, config)(vocab_size=9, **sizes))
     built.build_in_name_scope()
-    return lambda x, mask: built(inputs_embeds=x, attention_mask=mask).last_hidden_state
+    return lambda x, mask: built(None, inputs_embeds=x, attention_mask=mask).last_hidden_state
 
 
 def _keras_layer(library, dropout, **options):
     layer = __import__(library).layers.MultiHeadAttention(2, 8, dropout=dropout)
-    layer(*[np.zeros((1, 1, 16), np.float32)] * 2)
+    layer(*[np.zeros((1, 2, 16), np.float32)] * 2)
     return lambda x, mask: layer(x, x, attention_mask=mask[:, None] > 0, **options)
 
 
@@ -138,7 +138,8 @@ def test_real_exporters(exporter, tmp_path):
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     specs = tf.TensorSpec([None, None, 16], name="x"), tf.TensorSpec([None, None], tf.int32, "mask")
-    function = tf.function(EXPORTERS[exporter](), autograph=False).get_concrete_function(*specs)
+    call = EXPORTERS[exporter]()  # It keeps the variables alive.
+    function = tf.function(call, autograph=False).get_concrete_function(*specs)
     frozen = convert_variables_to_constants_v2(function)
     (tmp_path / "model.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())
     model = tf2jax.load(tmp_path / "model.pb", precision="highest")

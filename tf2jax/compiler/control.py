@@ -21,6 +21,7 @@ from tf2jax.limits import check_deadline
 from tf2jax.ops.checks import NeedsValues, collecting_checks, require
 from tf2jax.ops.resources import Composite, Variable
 from tf2jax_kernels.arrays import is_traced
+from tf2jax_kernels.recurrence import unroll_factor
 
 type Blocks = Sequence[Callable[..., Sequence[Any]]]
 
@@ -180,7 +181,10 @@ def _stage_loop(node: Node, blocks: Blocks, *operands: Any) -> Sequence[Any]:
 
     def run(start: list[Any]) -> list[Any]:
         if trips is not None:
-            return jax.lax.scan(lambda now, _: (iterate(now), None), start, length=trips)[0]
+            unroll = unroll_factor(len(node.blocks[1].nodes))
+            return jax.lax.scan(
+                lambda now, _: (iterate(now), None), start, None, trips, unroll=unroll
+            )[0]
         if tank:
             return tank.while_loop(iterate, start, end - 2, cost)
         return jax.lax.while_loop(lambda values: values[-1], iterate, start)

@@ -42,6 +42,13 @@ GAPS = [
 ]
 
 
+def lacked_dtypes(platform: str) -> list[DType]:
+    """The dtypes that no op can use on the platform."""
+    return [
+        dtype for gap in GAPS if gap.platform == platform and not gap.ops for dtype in gap.dtypes
+    ]
+
+
 def needs_cpu(rule: Rule, platform: str, dtypes: Collection[DType] = ()) -> bool:
     """Whether the op stays out of the platform's regions, given the dtypes of its tensors."""
     if rule.runs is Runs.HOST or (rule.cpu_only and platform != "cpu"):

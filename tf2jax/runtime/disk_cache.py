@@ -20,6 +20,7 @@ from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.fingerprint import Opaque, compile_digest, program_digest
 from tf2jax.sources import sources_changed
+from tf2jax_kernels.unmeasured import is_on
 
 _log = logging.getLogger("tf2jax.cache")
 
@@ -37,7 +38,8 @@ class DiskCache:
         self, inputs: Sequence[Any], static: Collection[int], build: Callable[[], Executable]
     ) -> Executable:
         # Reloading has been tested only for the CPU's code.
-        store = configured_store() if self._engine.target.platform == "cpu" else None
+        may_reload = self._engine.target.platform == "cpu" or is_on("cache")
+        store = configured_store() if may_reload else None
         key = self._key(inputs, static) if store else None
         if store is None or key is None or is_labelling():
             return build()

@@ -10,8 +10,10 @@ import numpy as np
 
 from tf2jax.compiler.passes import Setting
 from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.platforms import lacked_dtypes
 from tf2jax.ops.resources import ResourceStore, Variable
 from tf2jax.runtime.devices import Device
+from tf2jax_kernels import unmeasured
 from tf2jax_kernels.target import PRECISIONS, Target
 from tf2jax_protos.config_pb2 import ConfigProto
 
@@ -37,15 +39,25 @@ class Engine:
             raise InvalidArgumentError(
                 f"there is no precision {precision!r}; the choices are {', '.join(PRECISIONS)}"
             )
+        if unknown := unmeasured.requested().difference(unmeasured.PATHS):
+            raise InvalidArgumentError(
+                f"{unmeasured.VARIABLE} names {min(unknown)!r}; "
+                f"the choices are all, {', '.join(unmeasured.PATHS)}"
+            )
         self.device = device
         self.sharding = jax.sharding.make_single_device_sharding(device.jax_device)
         self.target = Target(device.type.lower(), precision)
+        self._lacked = {np.dtype(object), *(d.numpy for d in lacked_dtypes(self.target.platform))}
         self.resources = resources
         names = [each.name for each in devices or [device]]
         self.setting = Setting(device.name, names, config or ConfigProto())
         self.is_closed = False
         self._weights: weakref.WeakValueDictionary[Hashable, Weight]
         self._weights = weakref.WeakValueDictionary()
+
+    def holds(self, dtype: np.dtype) -> bool:
+        """Whether the device keeps such arrays exactly. Only host ops read the others."""
+        return dtype not in self._lacked
 
     def place(self, array: np.ndarray | jax.Array) -> jax.Array:
         """An array that never changes, on the device. On a CPU the two may share memory."""
@@ -71,7 +83,7 @@ class Engine:
     def settle(self, variable: Variable) -> None:
         """Moves a value that the host wrote to the device, where it then stays."""
         with self.resources.update_lock:
-            if type(variable.value) is np.ndarray and variable.value.dtype != object:
+            if type(variable.value) is np.ndarray and self.holds(variable.value.dtype):
                 variable.value = self.place(variable.value)
 
     def close(self) -> None:

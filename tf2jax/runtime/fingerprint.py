@@ -27,9 +27,10 @@ from tf2jax.ops.resources import Composite, Variable
 from tf2jax.ops.rules import FusedRule, Kernel
 from tf2jax.runtime.engine import Engine
 from tf2jax.sources import source_digest
+from tf2jax_kernels import unmeasured
 from tf2jax_kernels.options import compiler_options
 
-_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE")
+_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE", unmeasured.VARIABLE)
 _CPU_FACTS = ("flags", "Features", "vendor_id", "cpu family", "model", "CPU ", "isa")
 # Settings that only report, or that steer JAX's own cache. All the others count.
 _IDLE_SETTINGS = (

@@ -17,7 +17,7 @@ from tf2jax.graph.op_def import ArgDef, AttrDef, OpDef
 from tf2jax.ops.checks import check_rank
 from tf2jax.ops.rules import FusedRule
 from tf2jax.ops.signature import Tensor
-from tf2jax_kernels import attention
+from tf2jax_kernels import attention, flash_attention
 
 PRODUCTS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
 _ARITHMETIC = {
@@ -52,7 +52,8 @@ def _run(
         attention.Step(kind, next(remaining), next(remaining) if kind in ("keep", "drop") else None)
         for kind in (*before, *after)
     ]
-    result = attention.attend(query, key, value, steps[: len(before)], steps[len(before) :])
+    form = flash_attention if flash_attention.suits(query, key, value, steps) else attention
+    result = form.attend(query, key, value, steps[: len(before)], steps[len(before) :])
     for may_differ, x, y in zip(broadcasts, (query, result), (key, value), strict=True):
         if not may_differ and x.shape[:-2] != y.shape[:-2]:
             raise InvalidArgumentError(
