@@ -114,15 +114,18 @@ class Model:
         frozen: bool | Collection[str] = False,
         constants: bool | Collection[str] = False,
         widen: bool = False,
+        custom_gradients: bool = True,
     ) -> tuple[JaxFunction, dict[str, Any]]:
         """A pure function, called as `outputs, params = apply(params, inputs)`, and its parameters.
 
         `frozen` variables are built into the function, which is faster, and `constants` become
         parameters; each is True for all, or a list of names. `widen` accepts 32-bit JAX arrays
-        where the model takes 64-bit ones.
+        where the model takes 64-bit ones. Without `custom_gradients`, JAX differentiates the
+        forward ops even where the model was saved with gradients of its own.
         """
         endpoints = choose_endpoints(self._runner, self.signatures, signature, inputs, outputs)
-        apply = JaxFunction(self._runner, self.meta_graph, endpoints, frozen, constants, widen)
+        options = frozen, constants, widen, custom_gradients
+        apply = JaxFunction(self._runner, self.meta_graph, endpoints, *options)
         return apply, apply.initial_params()
 
     def assign(self, params: Mapping[str, Any]) -> None:

@@ -182,8 +182,8 @@ def test_restored_functions(tf, tmp_path):
     converted, params = tf2jax.convert_from_restored(restored.signatures["serving_default"])
     close(converted(params, x=X)[0]["output_0"], 2 * X)
     apply, params = tf2jax.load(tmp_path).to_jax()
-    with pytest.warns(UserWarning, match="custom gradients"):
-        close(jax.grad(lambda x: jax.jit(apply)(params, {"x": x})[0]["output_0"].sum())(X), 2)
+    gradient = jax.grad(lambda x: jax.jit(apply)(params, {"x": x})[0]["output_0"].sum())(X)
+    close(gradient, 6 * np.exp(X))
     with pytest.raises(ValueError, match="exactly one signature"):
         tf2jax.convert_from_restored(restored.others[1])
 

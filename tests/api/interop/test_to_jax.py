@@ -1,7 +1,10 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import tf2jax
 from tests.api.model_files import scaling_meta_graph, write_saved_model
@@ -140,3 +143,64 @@ def test_a_host_op_is_refused_with_the_tensors_around_it(g, loaded):
 def test_a_wrong_call_says_what_is_wrong(scaling, params, inputs, message):
     with pytest.raises(tf2jax.InvalidArgumentError, match=message):
         scaling.to_jax()[0](params, inputs)
+
+
+@pytest.fixture
+def convolving(g, loaded):
+    """A 3x3 convolution that suits Winograd's tiles, a counter, and an image with one NaN."""
+    random = np.random.default_rng(0)
+    filters, set_filters = g.variable(random.normal(size=(3, 3, 32, 32)).astype(np.float32), "w")
+    steps, set_steps = g.variable(np.float32(0), "steps")
+    convolved = g.Conv2D(g.input(), g.read(filters), strides=[1, 1, 1, 1], padding="SAME")
+    g.Square(convolved, name="y", after=[g.AssignAddVariableOp(steps, np.float32(1))])
+    image = random.normal(size=(1, 32, 32, 32)).astype(np.float32)
+    image[0, 9, 9, 0] = np.nan
+    return loaded(set_filters, set_steps), image
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_nan_reaches_only_its_own_windows(convolving, frozen):
+    model, image = convolving
+    apply, params = model.to_jax(inputs=["x"], outputs=["y"], frozen=frozen)
+    closed = jax.jit(lambda x: apply(params, {"x": x})[0]["y"])
+    assert "cond" in str(jax.make_jaxpr(closed)(image))
+    clean = np.nan_to_num(image)
+    want = [model.run(["y"], {"x": x})[0] for x in (image, clean)]
+    assert np.isnan(want[0]).sum() == 9 * 32
+    np.testing.assert_allclose(closed(image), want[0], atol=0.05)
+    np.testing.assert_allclose(closed(clean), want[1], atol=0.05)
+    mapped = jax.vmap(apply, (None, 0), (0, None))
+    outputs, state = mapped(params, {"x": np.stack([image, clean])})
+    np.testing.assert_allclose(outputs["y"], want, atol=0.05)
+    assert state["steps"] == 1
+    gradient = jax.grad(lambda x: mapped(params, {"x": x})[0]["y"].sum())(image[None])
+    assert np.isnan(gradient).sum() == 25 * 32
+
+
+def test_an_export_keeps_a_nan_to_its_own_windows(convolving, tmp_path):
+    (model, image), path = convolving, tmp_path / "exported"
+    model.export(path, inputs=["x"], outputs=["y"], shapes={"x": image.shape}, platforms=["cpu"])
+    function = jax.export.deserialize(bytearray((path / "model.jax").read_bytes()))
+    outputs, _, _ = function.call(load_file(path / "weights.safetensors"), {"x": image})
+    assert np.isnan(outputs["y"]).sum() == 9 * 32
+
+
+def test_parameters_that_jit_closes_over_are_folded_with_their_own_values(g, loaded):
+    handles, initializers = zip(*(g.variable(np.float32([2, 3]), n) for n in "abc"), strict=True)
+    a, b, c = map(g.read, handles)
+    g.Mul(g.input(), g.AddV2(g.Mul(g.Square(a), g.const([1.0, 2.0], name="k")), b), name="t")
+    g.Mul(g.graph.output_by_name("t:0"), c, name="y")
+    model = loaded(*initializers)
+    apply, params = model.to_jax(inputs=["x"], outputs=["y"], frozen=["c"], constants=["k"])
+    model.assign(dict.fromkeys("abc", np.float32([0, 0])))
+
+    def predict(params, x):
+        return apply(params, {"x": x})[0]["y"]
+
+    for changed in {}, {"a": jnp.float32([1, 5])}, {"k": jnp.float32([7, 8])}:
+        closed = functools.partial(predict, params | changed)
+        np.testing.assert_array_equal(jax.jit(closed)(ONES), closed(ONES))
+        assert str(jax.make_jaxpr(closed)(ONES)).count(" mul ") == 2
+    by_b = jax.jit(jax.grad(lambda b: predict(params | {"b": b}, ONES).sum()))(params["b"])
+    assert by_b.tolist() == [2, 3]
+    assert jax.jit(functools.partial(predict, params))(ONES).tolist() == [[12, 63]]

@@ -69,7 +69,7 @@ class FlatFunction:
             engine.target.platform,
             is_frozen=lambda name: False,
         )
-        self._call = PureCall(self.program, engine.target)
+        self._call = PureCall(self.program, engine.target, count)
         self._random = [name for name in self.program.state if name.endswith(RANDOM_STATE)]
 
     def __call__(

@@ -1,8 +1,9 @@
 """What `Model.to_jax` returns, and the way from its parameters back into the model."""
 
+import functools
 import re
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -15,17 +16,21 @@ from tf2jax.api.runner import Runner
 from tf2jax.api.tensor_specs import TensorSpec, list_specs
 from tf2jax.compiler.schedule import ancestors
 from tf2jax.dtypes import DType, as_dtype
-from tf2jax.errors import InvalidArgumentError, NotFoundError
+from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tf2jax.formats.attr_values import Shape
 from tf2jax.formats.choices import list_choices
 from tf2jax.formats.meta_graphs import collection_variables
 from tf2jax.graph.graph import Output
 from tf2jax.ops.resources import ResourceStore
+from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.options import compiler_options
 from tf2jax_protos.model_pb2 import MetaGraphDef
 
 type Params = dict[str, Any]
 type Choice = bool | Collection[str]
+
+# Parameters that keep changing, as under `remat` in a loop without `jit`, must not keep compiling.
+_MAX_CLOSURES = 4
 
 
 class JaxFunction:
@@ -43,6 +48,7 @@ class JaxFunction:
         frozen: Choice,
         constants: Choice,
         widen: bool,
+        custom_gradients: bool,
     ) -> None:
         if isinstance(frozen, str) or isinstance(constants, str):
             raise InvalidArgumentError("frozen and constants are True, False or lists of names")
@@ -50,30 +56,34 @@ class JaxFunction:
         self.inputs, self.outputs = endpoints.specs, list(endpoints.fetches)
         self.compiler_options = compiler_options(engine.target)
         self._widen = widen
-        self._has_custom_gradients = bool(runner.graph.library.registered_gradients)
+        self._graph, self._engine, self._endpoints = runner.graph, engine, endpoints
         if not isinstance(frozen, bool):
             _check_variables(frozen, variable_names(engine.resources).values())
+        self._objects = meta_graph.object_graph_def if custom_gradients else None
+        self._gradient_fault: Error | None = None
 
         def build(exposed: Collection[Output]) -> PureProgram:
-            return PureProgram(
-                runner.graph,
-                engine.resources,
-                [*endpoints.feeds.values(), *exposed],
-                list(endpoints.fetches.values()),
-                endpoints.targets,
-                engine.target.platform,
-                lambda name: frozen if isinstance(frozen, bool) else name in frozen,
-            )
+            return self._build(exposed, lambda n: frozen if type(frozen) is bool else n in frozen)
 
         exposed = _choose_constants(runner, endpoints, constants)
-        program = build(exposed)
+        try:
+            program = build(exposed)
+        except Error as error:
+            library = runner.graph.library
+            if self._objects is None or not (library.gradients or library.registered_gradients):
+                raise
+            # A gradient that cannot run matters only to those who ask for it.
+            self._objects, self._gradient_fault = None, error
+            program = build(exposed)
         # A constant such as a resize's scale decides shapes, so it cannot be a parameter.
         values = zip(exposed, program.feeds[len(self.inputs) :], strict=True)
         if constants is True and (sizes := {x for x, value in values if value in program.concrete}):
             exposed = [tensor for tensor in exposed if tensor not in sizes]
             program = build(exposed)
-        self._call = PureCall(program, engine.target)
-        self._constants = [tensor.operation.name for tensor in exposed]
+        self._call = PureCall(program, engine.target, len(self.inputs))
+        self._constants = {tensor.operation.name: tensor for tensor in exposed}
+        self._closure: tuple[Params, PureCall] = {}, self._call
+        self._closures_left = _MAX_CLOSURES
         self._initial = program.state | {
             tensor.operation.name: tensor.operation.attrs["value"].array for tensor in exposed
         }
@@ -105,12 +115,65 @@ class JaxFunction:
             raise InvalidArgumentError(f"params lacks {list_choices(missing)}")
         state = {name: self._accept("parameter", s, given[name]) for name, s in self._specs.items()}
         fed = [self._accept("input", spec, inputs[name]) for name, spec in self.inputs.items()]
-        outputs, updates = self._call([*fed, *(state[name] for name in self._constants)], state)
-        if self._has_custom_gradients:
+        known, call = self._call_for(state)
+        fed += [state[name] for name in self._constants if name not in known]
+        outputs, updates = call(fed, state)
+        if self._gradient_fault or call.program.unsaved_gradients:
             with jax.enable_x64(True):
-                outputs = _noting_derivatives(outputs)
+                outputs, updates = _noting_derivatives(self._note_derivative, (outputs, updates))
         kept = {name: value for name, value in updates.items() if name not in drawn}
         return dict(zip(self.outputs, outputs, strict=True)), {**params, **kept}
+
+    def _build(
+        self, exposed: Collection[Output], is_frozen: Callable[[str], bool], **known: Any
+    ) -> PureProgram:
+        engine, endpoints = self._engine, self._endpoints
+        return PureProgram(
+            self._graph,
+            engine.resources,
+            [*endpoints.feeds.values(), *exposed],
+            list(endpoints.fetches.values()),
+            endpoints.targets,
+            engine.target.platform,
+            is_frozen,
+            objects=self._objects,
+            **known,
+        )
+
+    def _call_for(self, state: Params) -> tuple[Params, PureCall]:
+        """Freezes the parameters that `jit` closes over, since they become its constants anyway."""
+        program = self._call.program
+        known = {n: x for n, x in state.items() if n not in program.written and _is_settled(x)}
+        if not known or not _is_staging():
+            return {}, self._call
+        before, call = self._closure
+        if before.keys() != known.keys() or any(x is not before[n] for n, x in known.items()):
+            if self._closures_left <= 0:
+                return {}, self._call
+            arrays = {n: np.asarray(x, self._initial[n].dtype) for n, x in known.items()}
+            frozen = self._build(
+                [tensor for name, tensor in self._constants.items() if name not in known],
+                lambda name: name in known or name not in program.state,
+                values=program.values | arrays,
+                constants={x: arrays[name] for name, x in self._constants.items() if name in known},
+            )
+            call = PureCall(frozen, self._engine.target, len(self.inputs))
+            self._closure = known, call
+            self._closures_left -= 1
+        return known, call
+
+    def _note_derivative(self) -> None:
+        if self._gradient_fault:
+            raise UnimplementedError(
+                f"a custom gradient of the model cannot run: {self._gradient_fault.message}\n"
+                "To differentiate the forward ops instead, call to_jax with custom_gradients=False"
+            )
+        # Not an error, since most of them, such as that of tf.nn.silu, only save memory.
+        warnings.warn(
+            f"the model lacks the custom gradient of {self._call.program.unsaved_gradients[0]!r}, "
+            "so this is the derivative of its forward ops",
+            stacklevel=1,
+        )
 
     def _accept(self, role: str, spec: TensorSpec, value: Any) -> Any:
         try:
@@ -129,20 +192,25 @@ class JaxFunction:
         return value
 
 
-@jax.custom_jvp
-def _noting_derivatives(outputs: list[Any]) -> list[Any]:
-    return outputs
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _noting_derivatives(note: Callable[[], None], results: Any) -> Any:
+    return results
 
 
 @_noting_derivatives.defjvp
-def _warn_of_custom_gradients(primals: Any, tangents: Any) -> tuple[Any, Any]:
-    # Not an error, since most of them, such as that of tf.nn.silu, only save memory.
-    warnings.warn(
-        "the model was saved with custom gradients, but this is the derivative of its forward "
-        "ops; to use them, load it with TensorFlow and call tf2jax.convert",
-        stacklevel=1,
-    )
+def _note_and_pass_on(note: Callable[[], None], primals: Any, tangents: Any) -> tuple[Any, Any]:
+    note()
     return primals[0], tangents[0]
+
+
+def _is_settled(value: Any) -> bool:
+    """Whether it is an array that cannot change, and that is whole on one device."""
+    return isinstance(value, jax.Array) and not is_traced(value) and len(value.devices()) == 1
+
+
+def _is_staging() -> bool:
+    """Under `jit` or `scan` even an op on constants is traced; under `grad` or `vmap` it is not."""
+    return is_traced(jax.lax.optimization_barrier(np.False_))
 
 
 def assign_params(resources: ResourceStore, params: Mapping[str, Any]) -> None:

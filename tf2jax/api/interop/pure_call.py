@@ -13,20 +13,25 @@ from jax.sharding import auto_axes
 
 from tf2jax.api.interop.pure_program import RANDOM_STATE, PureProgram, Results
 from tf2jax.api.interop.scoped_call import ScopedCall, trace_key
+from tf2jax.api.interop.tile_guard import guard_tiles
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.runtime.region import MAX_EXECUTABLES
 from tf2jax_kernels.ahead import Recipe, with_weights
 from tf2jax_kernels.arrays import is_traced
+from tf2jax_kernels.convolution import TILING_TRANSFORMS
 from tf2jax_kernels.target import Target
 
 type _Outcome = tuple[list[Any], dict[str, Any]]
 
 
 class PureCall:
-    """Arguments are cast to the graph's dtypes, and new state back to the dtypes it came in."""
+    """Arguments are cast to the graph's dtypes, and new state back to the dtypes it came in.
 
-    def __init__(self, program: PureProgram, target: Target) -> None:
-        self.program, self._target = program, target
+    The first `input_count` feeds are data, and any others are weights.
+    """
+
+    def __init__(self, program: PureProgram, target: Target, input_count: int) -> None:
+        self.program, self._target, self._input_count = program, target, input_count
         self._weights = list(map(to_device, program.weights.values()))
         self._prepared: dict[Recipe, jax.Array] = {}
         self._traces: dict[Hashable, tuple[ScopedCall, list[jax.Array]]] = {}
@@ -82,7 +87,7 @@ class PureCall:
         names = [*program.state, *program.weights]
         recipes: list[Recipe] = []
 
-        def attempt() -> tuple[ScopedCall, list[jax.Array]]:
+        def attempt(prepares_weights: bool) -> tuple[ScopedCall, list[jax.Array]]:
             ready = list(recipes)
 
             def function(*tracers: Any) -> Results:
@@ -91,7 +96,7 @@ class PureCall:
                 arrays = dict(zip(names, values[count:], strict=False))
                 weights = dict(enumerate(arrays[name] for name in program.weights))
                 prepared = dict(zip(ready, tracers[count + len(names) :], strict=True))
-                with with_weights(weights, prepared) as wanted:
+                with with_weights(weights if prepares_weights else {}, prepared) as wanted:
                     results = program.trace(inputs, arrays)
                 recipes.extend(wanted)
                 given = dict(zip(names, tracers[count:], strict=False))
@@ -101,8 +106,15 @@ class PureCall:
             weights = [*self._weights, *map(self._follow, ready)]
             return ScopedCall(function, [*arguments, *weights], self._target), weights
 
-        trace = attempt()
-        return attempt() if recipes else trace
+        call, weights = attempt(True)
+        if recipes:
+            call, weights = attempt(True)
+        numbered = enumerate(recipes, count + len(names))
+        if filters := [at for at, recipe in numbered if recipe.function in TILING_TRANSFORMS]:
+            plain, _ = attempt(False)
+            guarded = guard_tiles(call, plain, self._input_count, filters)
+            call = ScopedCall(guarded, [*arguments, *weights], self._target, plain)
+        return call, weights
 
     def _follow(self, recipe: Recipe) -> jax.Array:
         if recipe not in self._prepared:

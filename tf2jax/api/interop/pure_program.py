@@ -9,17 +9,21 @@ import numpy as np
 
 from tf2jax.api.interop.host_paths import host_error
 from tf2jax.compiler.evaluator import Routine, Step, Untraceable, host_routine, staged_routine
+from tf2jax.compiler.gradients.saved import SavedGradients
+from tf2jax.compiler.lowering import Lowering
 from tf2jax.compiler.partition import Demotions, RegionSpec, partition
-from tf2jax.compiler.pipeline import lower_graph, optimize, resolve
+from tf2jax.compiler.pipeline import optimize, resolve
 from tf2jax.compiler.program import Block, Node, Value, free_values, mutates, operands, walk
+from tf2jax.compiler.scope import Scope
 from tf2jax.compiler.weights import variable_behind
-from tf2jax.dtypes import DType
+from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.resources import OP_STATE, Composite, ResourceStore, Variable
 from tf2jax.ops.signature import Role
 from tf2jax.runtime.region_inputs import MAX_LITERAL_SIZE
+from tf2jax_protos.model_pb2 import SavedObjectGraph
 
 RANDOM_STATE = "/random_state"
 """Ends the name of the parameter that holds a random op's place in its stream."""
@@ -35,7 +39,11 @@ class Results(NamedTuple):
 
 
 class PureProgram:
-    """Variables are state unless they are frozen and never written; work on those is done now."""
+    """Variables are state unless they are frozen and never written; work on those is done now.
+
+    `values` replaces those of variables, by name. With the model's `objects`, JAX differentiates
+    by its custom gradients, and `unsaved_gradients` names the nodes for which there is none.
+    """
 
     def __init__(
         self,
@@ -46,19 +54,29 @@ class PureProgram:
         targets: Sequence[Operation],
         platform: str,
         is_frozen: Callable[[str], bool],
+        *,
+        values: Mapping[str, Any] | None = None,
+        constants: Mapping[Output, np.ndarray] | None = None,
+        objects: SavedObjectGraph | None = None,
     ) -> None:
         self._graph = graph
-        dtypes = {tensor: tensor.dtype or DType.variant for tensor in feeds}
-        block = self.block = lower_graph(graph.library, dtypes, fetches, targets, resources)
+        given = {tensor: Value(tensor.dtype or DType.variant) for tensor in feeds}
+        block = self.block = Block(list(given.values()))
+        for tensor, array in (constants or {}).items():
+            given[tensor] = Value(as_dtype(array.dtype), constant=array)
+        self.unsaved_gradients: list[str] = []
+        if objects is None:
+            lowering = Lowering(block, graph.library, resources)
+            block.outputs = Scope(lowering, given).lower(fetches, targets)
+        else:
+            lowering = SavedGradients(graph, objects, block, resources)
+            block.outputs = lowering.lower(given, fetches, targets)
+            self.unsaved_gradients = lowering.unsaved
         _drop_printing(block)
         resolve(block, resources)
         self.feeds = list(block.params)
-        names = variable_names(resources)
-        handles: dict[Value, Variable] = {
-            value: value.constant
-            for value in free_values(block)
-            if isinstance(value.constant, Variable)
-        }
+        handles, names = _copy_variables(block, resources, values or {})
+        self.values = {name: variable.value for variable, name in names.items()}
         writers = [node for node in walk(block.nodes) if not node.blocks and mutates([node])]
         written = {handles[value] for node in writers for value in node.inputs if value in handles}
         self.written = {names[variable] for variable in written}
@@ -71,13 +89,12 @@ class PureProgram:
             if names[variable] in self._state and variable not in written:
                 value.constant = None  # Hides its value from the rewrites.
                 block.params.append(value)
-        with resources.update_lock:
-            optimize(block, resources)
-            self.concrete = self._compile_time_values(platform)
-            _check_numeric([*feeds, *fetches])
-            self.state = {name: _array_in(variable) for name, variable in self._state.items()}
-            self._handles = {v: handles[v] for v in _used_values(block) if v in handles}
-            self._collect_weights(names)
+        optimize(block, resources)
+        self.concrete = self._compile_time_values(platform)
+        _check_numeric([*feeds, *fetches])
+        self.state = {name: _array_in(variable) for name, variable in self._state.items()}
+        self._handles = {v: handles[v] for v in _used_values(block) if v in handles}
+        self._collect_weights(names)
 
     def _collect_weights(self, names: Mapping[Variable, str]) -> None:
         self.weights: dict[str, np.ndarray] = {}
@@ -174,6 +191,22 @@ def variable_names(resources: ResourceStore) -> dict[Variable, str]:
             prefix = "" if container in ("localhost", OP_STATE) else f"{container}/"
             names[variable] = prefix + variable.name + RANDOM_STATE * (container == OP_STATE)
     return names
+
+
+def _copy_variables(
+    block: Block, resources: ResourceStore, values: Mapping[str, Any]
+) -> tuple[dict[Value, Variable], dict[Variable, str]]:
+    """Gives the block copies of its variables. Returns them by handle, and their names."""
+    names = variable_names(resources)
+    handles = [value for value in free_values(block) if isinstance(value.constant, Variable)]
+    with resources.update_lock:
+        copies = {value.constant: value.constant.snapshot() for value in handles}
+    for variable, copy in copies.items():
+        copy.value = values.get(names[variable], copy.value)
+    for value in handles:
+        value.constant = copies[value.constant]
+    by_handle = {value: value.constant for value in handles}
+    return by_handle, {copy: names[variable] for variable, copy in copies.items()}
 
 
 def _used_values(block: Block) -> list[Value]:

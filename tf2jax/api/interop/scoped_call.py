@@ -19,13 +19,22 @@ from tf2jax_kernels.target import Target, targeting
 
 
 class ScopedCall:
-    """`function` takes arrays like `arguments` and returns a pytree."""
+    """`function` takes arrays like `arguments` and returns a pytree.
 
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], target: Target):
-        self._target = target
+    `plain` gives an equal function, to differentiate in its place.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Any],
+        target: Target,
+        plain: "ScopedCall | None" = None,
+    ) -> None:
+        self._target, self.plain = target, plain
         with self.scope():
             self.jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        self._structure = jax.tree.structure(results)
+        self.structure = jax.tree.structure(results)
         self.evaluate = core.jaxpr_as_fun(self.jaxpr)
         self._derived: dict[Hashable, ScopedCall] = {}
 
@@ -34,7 +43,7 @@ class ScopedCall:
 
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
-            return jax.tree.unflatten(self._structure, _call_p.bind(*arguments, call=self))
+            return jax.tree.unflatten(self.structure, _call_p.bind(*arguments, call=self))
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
@@ -52,6 +61,16 @@ class ScopedCall:
         if key not in self._derived:
             self._derived[key] = ScopedCall(function, arguments, self._target)
         return self._derived[key](*arguments)
+
+    def batched(
+        self, arguments: Sequence[Any], axes: Sequence[int | None], out_axes: list[int | None]
+    ) -> "ScopedCall":
+        key = "vmap", *axes, *out_axes, trace_key(arguments)
+        if key not in self._derived:
+            function = jax.vmap(lambda *values: list(self.evaluate(*values)), tuple(axes), out_axes)
+            plain = self.plain and self.plain.batched(arguments, axes, out_axes)
+            self._derived[key] = ScopedCall(function, arguments, self._target, plain)
+        return self._derived[key]
 
     def reached_from(self, positions: Sequence[int]) -> list[bool]:
         """For each result, whether it may depend on these arguments."""
@@ -94,11 +113,11 @@ def _lower(context: Any, *arguments: Any, call: ScopedCall) -> Any:
 def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, call: ScopedCall) -> Any:
     batched = call.reached_from([at for at, axis in enumerate(axes) if axis is not None])
     out_axes = [0 if is_batched else None for is_batched in batched]
-    function = jax.vmap(lambda *values: list(call.evaluate(*values)), tuple(axes), out_axes)
-    return call.derive(("vmap", *axes), function, arguments), out_axes
+    return call.batched(arguments, axes, out_axes)(*arguments), out_axes
 
 
 def _differentiate(primals: Sequence[Any], tangents: Sequence[Any], *, call: ScopedCall) -> Any:
+    call = call.plain or call
     inputs = [at for at, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
     types = [result.to_tangent_aval() for result in call.jaxpr.out_avals]
     reached = call.reached_from(inputs)

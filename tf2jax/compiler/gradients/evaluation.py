@@ -176,8 +176,18 @@ def _attach_gradient(node: Node, blocks: Blocks, *inputs: Any) -> Sequence[Any]:
             _check_fit(layout, gradient)
         return None, _conjugated(gradients), None
 
-    attach = jax.custom_vjp(lambda results, sources, tracers: results)
-    attach.defvjp(lambda *arguments: (attach(*arguments), arguments[2]), backward)
+    def forward(primals: Any, tangents: Any) -> tuple[Any, Any]:
+        zeros = list(map(jnp.zeros_like, primals[0]))
+        _, transposed = jax.vjp(lambda seeds: backward(primals[2], seeds)[1], zeros)
+        return attach(*primals), transposed(tangents[1])[0]
+
+    attach: Any
+    if node.attrs.get("is_linear"):  # Its transpose then serves forward mode too.
+        attach = jax.custom_jvp(lambda results, sources, tracers: results)
+        attach.defjvp(forward)
+    else:
+        attach = jax.custom_vjp(lambda results, sources, tracers: results)
+        attach.defvjp(lambda *arguments: (attach(*arguments), arguments[2]), backward)
     return list(attach(list(inputs[:count]), list(sources), tracers))
 
 
