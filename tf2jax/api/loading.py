@@ -73,7 +73,7 @@ def load(
     for name, weight in weights.items():
         constant = graph.operation_by_name(name)
         constant.attrs = constant.attrs.replace("value", weight)
-    session = Session(graph, device, precision, soft_placement=True)
+    session = Session(graph, device, precision, soft_placement=True).confine(to_type=device is None)
     prefix = _choose_checkpoint(content, model_file, checkpoint)
     access = FileAccess.for_model(model_file, allow_read, allow_write)
     if prefix is not None and checkpoint is not None:

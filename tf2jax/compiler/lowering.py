@@ -23,7 +23,7 @@ from tf2jax.graph.graph import Operation
 from tf2jax.limits import MAX_CALL_DEPTH, MAX_NODES, check_deadline, check_limit
 from tf2jax.ops.registry import find_rule
 from tf2jax.ops.resources import ResourceStore
-from tf2jax.ops.rules import Effect
+from tf2jax.ops.rules import XLA_NOTE, Effect
 from tf2jax.ops.shared_arrays import shared_array_rule
 
 type _Handler = Callable[["Lowering", Site, list[Value]], list[Value]]
@@ -44,6 +44,7 @@ class Lowering:
         self._callees: dict[Hashable, Callee] = {}
         self._node_count = 0
         self._shares_arrays = False
+        self._is_under_xla = False
 
     def survey(self, operations: Iterable[Operation]) -> None:
         """Notes what the operations that are about to be lowered demand of all the others."""
@@ -113,13 +114,16 @@ class Lowering:
         arguments = [self.read(value, site.name) for value in inputs]
         if reference.name in self._calls:
             return self._recur(site, reference, body, arguments)
-        effects = [*body.control_outputs, *filter(self._must_run, body.graph.operations)]
+        effects = function_effects(body)
         self._calls.append(reference.name)
+        was_under_xla = self._is_under_xla
+        self._is_under_xla |= site.attrs.get(XLA_NOTE) is True
         try:
             scope = Scope(self, dict(zip(body.inputs, arguments, strict=True)), f"{site.name}/")
             return scope.lower(body.outputs, effects)
         finally:
             self._calls.pop()
+            self._is_under_xla = was_under_xla
 
     def _recur(
         self, site: Site, reference: FunctionRef, body: FunctionBody, inputs: list[Value]
@@ -163,15 +167,6 @@ class Lowering:
             raise NotFoundError(f"function {reference.name!r} is not in the library")
         return function
 
-    def _must_run(self, operation: Operation) -> bool:
-        """TensorFlow runs a function's stateful nodes even if nothing depends on them."""
-        if operation.op_def is None or not operation.op_def.is_stateful or operation.defect:
-            return False
-        if operation.op_type in STRUCTURAL or self.library.find(operation.op_type) is not None:
-            return True
-        rule = find_rule(operation.op_type)
-        return rule is not None and rule.effect_for(operation.attrs) is Effect.WRITES
-
     def _apply_rule(self, site: Site, inputs: list[Value]) -> list[Value]:
         if site.op_def is None:
             raise UnimplementedError("TensorFlow has no such op")
@@ -186,6 +181,8 @@ class Lowering:
             for arg, value in zip(takes, inputs, strict=True)
         ]
         attrs = {name: self._callable(site, value) for name, value in site.attrs.items()}
+        if self._is_under_xla and (rule := find_rule(site.op)) and XLA_NOTE in rule.parameters.attrs:
+            attrs[XLA_NOTE] = True
         rules = shared_array_rule if self._shares_arrays else find_rule
         dtypes = site.output_dtypes
         node = make_node(site.op, site.name, inputs, attrs, dtypes, self._resources, rules)
@@ -219,6 +216,20 @@ class Lowering:
         params = [Value(tensor.dtype or DType.variant) for tensor in body.inputs]
         # The rule calls it in a trace of its own, which fuel cannot be threaded through.
         return drawing_on(None)(staged_routine(self.block(site, attr, params, params)))
+
+
+def function_effects(body: FunctionBody) -> list[Operation]:
+    """TensorFlow runs a function's stateful nodes even if nothing depends on them."""
+    return [*body.control_outputs, *filter(_must_run, body.graph.operations)]
+
+
+def _must_run(operation: Operation) -> bool:
+    if operation.op_def is None or not operation.op_def.is_stateful or operation.defect:
+        return False
+    if operation.op_type in STRUCTURAL or operation.op_type in operation.graph.library:
+        return True
+    rule = find_rule(operation.op_type)
+    return rule is not None and rule.effect_for(operation.attrs) is Effect.WRITES
 
 
 def _check_bound(site: Site) -> None:

@@ -2,7 +2,7 @@
 
 import enum
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class PassGroup(enum.IntEnum):
     PRE_PLACEMENT = 0
     POST_PLACEMENT = 1  # Every node has a device.
     POST_REWRITE_FOR_EXEC = 2  # Nodes that the run does not need are gone.
-    POST_PARTITIONING = 3  # A run is one partition, whatever devices its nodes name.
+    POST_PARTITIONING = 3  # The graph is one part, all of it for one device.
 
 
 class Setting(NamedTuple):
@@ -53,6 +53,7 @@ class PassOptions:
 
 
 type Pass = Callable[[PassOptions], object]
+type Placement = Callable[[FunctionBody], Mapping[Operation, str]]
 
 
 class _Registered(NamedTuple):
@@ -86,9 +87,30 @@ def unregister_pass(function: Pass) -> None:
     _passes[:] = kept
 
 
-def apply_passes(body: FunctionBody, setting: Setting, function_name: str = "") -> FunctionBody:
-    """An edited copy of `body`, or `body` itself if there is no pass to run."""
-    entries = [entry for entry in _passes if function_name or entry.group != _FUNCTION_GROUP]
+def apply_passes(
+    body: FunctionBody,
+    setting: Setting,
+    function_name: str = "",
+    place: Placement = lambda body: {},
+) -> FunctionBody:
+    """An edited copy of `body`, or `body` itself if there is no pass to run before it is split."""
+    entries = [entry for entry in _passes if entry.group < PassGroup.POST_PARTITIONING]
+    entries = [entry for entry in entries if function_name or entry.group != _FUNCTION_GROUP]
+    return _apply(entries, body, setting, function_name, place)
+
+
+def apply_part_passes(part: FunctionBody, setting: Setting, function_name: str) -> FunctionBody:
+    entries = [entry for entry in _passes if entry.group == PassGroup.POST_PARTITIONING]
+    return _apply(entries, part, setting, function_name, lambda body: {})
+
+
+def _apply(
+    entries: list[_Registered],
+    body: FunctionBody,
+    setting: Setting,
+    function_name: str,
+    place: Placement,
+) -> FunctionBody:
     if not entries:
         return body
     graph = copy_graph(body.graph)
@@ -106,15 +128,21 @@ def apply_passes(body: FunctionBody, setting: Setting, function_name: str = "") 
         if group >= PassGroup.POST_REWRITE_FOR_EXEC:
             _prune(options)
         if group >= PassGroup.POST_PLACEMENT:
+            devices = place(_body(options))
             for operation in options.graph.operations:
-                operation.device = operation.device or setting.device
+                operation.device = operation.device or devices.get(operation, setting.device)
         for entry in members:
             try:
                 entry.function(options)
                 _check(options, body)
             except Error as error:
                 raise error.within(f"pass {_name(entry.function)}") from error
-    return FunctionBody(graph, list(options.inputs), options.outputs, options.control_outputs)
+    return _body(options)
+
+
+def _body(options: PassOptions) -> FunctionBody:
+    inputs = list(options.inputs)
+    return FunctionBody(options.graph, inputs, options.outputs, options.control_outputs)
 
 
 def _register[P: Pass](group: int, phase: int, function: P) -> P:

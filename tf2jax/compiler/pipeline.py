@@ -8,7 +8,6 @@ import numpy as np
 
 from tf2jax.compiler.gradients import replay  # noqa: F401  (it adds SymbolicGradient)
 from tf2jax.compiler.lowering import STRUCTURAL, Lowering
-from tf2jax.compiler.passes import Setting, apply_passes
 from tf2jax.compiler.program import Block, Value
 from tf2jax.compiler.pruning import fold_and_prune, prune
 from tf2jax.compiler.rewrites import REWRITES
@@ -22,7 +21,7 @@ from tf2jax.compiler.weights import hoist_weights, mark_weights, split_weights
 from tf2jax.dtypes import DType
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.graph.function import FunctionBody, FunctionLibrary
-from tf2jax.graph.graph import Graph, Operation, Output
+from tf2jax.graph.graph import Operation, Output
 from tf2jax.ops.registry import all_rules
 from tf2jax.ops.resources import ResourceStore
 from tf2jax.ops.rules import Effect
@@ -58,20 +57,13 @@ def lower_graph(
     return block
 
 
-def lower_run(
-    graph: Graph,
-    feeds: Mapping[Output, DType],
-    fetches: Sequence[Output],
-    targets: Sequence[Operation],
-    resources: ResourceStore,
-    done: Collection[Operation],
-    setting: Setting,
-) -> Block:
-    """`lower_graph`, after the passes that users have registered."""
-    run = apply_passes(FunctionBody(graph, list(feeds), list(fetches), list(targets)), setting)
-    feeds = dict(zip(run.inputs, feeds.values(), strict=True))
-    done = [twin for operation in done if (twin := run.graph.find_operation(operation.name))]
-    return lower_graph(run.graph.library, feeds, run.outputs, run.control_outputs, resources, done)
+def lower_body(body: FunctionBody, prefix: str, resources: ResourceStore) -> Block:
+    """The computation of one part of a graph, whose nodes' names get a `prefix`."""
+    block = Block([Value(tensor.dtype or DType.variant) for tensor in body.inputs])
+    given = dict(zip(body.inputs, block.params, strict=True))
+    scope = Scope(Lowering(block, body.graph.library, resources), given, prefix)
+    block.outputs = scope.lower(body.outputs, body.control_outputs)
+    return block
 
 
 def lower_function(
@@ -80,10 +72,8 @@ def lower_function(
     body: FunctionBody,
     input_dtypes: Sequence[DType],
     resources: ResourceStore,
-    setting: Setting,
 ) -> Block:
-    """The computation of a function's body, after the passes that users have registered."""
-    body = apply_passes(body, setting, reference.name)
+    """The computation of a function's body."""
     block = Block([Value(dtype) for dtype in input_dtypes])
     lowering = Lowering(block, body.graph.library, resources)
     block.outputs = lowering.inline(site, reference, body, block.params)

@@ -109,6 +109,27 @@ class ResourceStore:
             kept = {key: item for key, item in self._resources.items() if key[0] != container}
             self._resources = kept if container else {}
 
+    def with_op_state_of(self, other: "ResourceStore") -> "ResourceStore":
+        return self if other is self else _Joined(self, other)
+
+
+class _Joined(ResourceStore):
+    """For lowering: one store's named resources, and the state of another's ops."""
+
+    def __init__(self, named: ResourceStore, op_state: ResourceStore) -> None:
+        super().__init__()
+        self._named, self._op_state = named, op_state
+        self.update_lock, self.files = named.update_lock, named.files
+
+    def lookup_or_create[R](
+        self, container: str, name: str, kind: type[R], create: Callable[[], R]
+    ) -> R:
+        store = self._op_state if container == OP_STATE else self._named
+        return store.lookup_or_create(container, name, kind, create)
+
+    def discard(self, resource: object) -> None:
+        self._named.discard(resource)
+
 
 @dataclass(frozen=True)
 class OpContext:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 type JaxDevice = Any  # jax.Device is not a valid annotation for a type checker
 
 LOCAL_TASK = "/job:localhost/replica:0/task:0"
+COMPOSITE = "COMPOSITE"  # the type of a packed handle's device
 _NAME = re.compile(
     r"(?:/job:(?P<job>\w+|\*))?(?:/replica:(?P<replica>\d+|\*))?(?:/task:(?P<task>\d+|\*))?"
     r"(?:(?:/device:|/|^)(?P<type>[a-z]\w*)(?::(?P<index>\d+|\*))?)?",
@@ -109,6 +110,12 @@ def choose_device(devices: Sequence[Device], wanted: str | Device | JaxDevice | 
         choices = ", ".join(short_names(devices))
         raise InvalidArgumentError(f"there is no device {wanted!r}; the choices are {choices}")
     return min(fitting, key=lambda device: (device.backend is not None, device.type == "CPU"))
+
+
+def rank_order(device: Device) -> tuple[str, int, int, str, int]:
+    """The key by which TensorFlow sorts the members of a collective."""
+    parts = parse_name(device.name)
+    return parts["job"], int(parts["replica"]), int(parts["task"]), device.type, device.index
 
 
 def short_names(devices: Sequence[Device]) -> list[str]:

@@ -67,6 +67,10 @@ class Engine:
             placed: jax.Array = jax.device_put(array, self.sharding)
         return placed
 
+    def take(self, value: Any) -> Any:
+        """Any value, fit to be an argument here: another device's array is copied."""
+        return self.place(value) if isinstance(value, jax.Array) else value
+
     def weight(
         self,
         source: Any,

@@ -11,8 +11,9 @@ import numpy as np
 
 from tf2jax.compiler.profiling import label_region, note_region
 from tf2jax.errors import Code, Error, InternalError, UnimplementedError
-from tf2jax.runtime.engine import Engine, Weight
+from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.statistics import totals
+from tf2jax_kernels import onednn
 from tf2jax_kernels.ahead import Recipe, with_weights
 from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.convolution import TILING_TRANSFORMS
@@ -35,25 +36,25 @@ class Executable:
         self._engine = engine
         self._structure: Any = None
         self._recipes: list[Recipe] = []
-        self._prepared: tuple[list[Any], list[Weight], list[jax.Array]] = [], [], []
+        # The recipes' sources, weights and results. Copies of an executable share this list.
+        self._prepared: list[list[Any]] = [[], [], []]
         self._compiled: Callable[..., list[Any]] = _compute_nothing
+        # Only a program with weights has a twin for values that are not finite.
+        permit = onednn.Permit(bool(weights)) if engine.target.platform == "cpu" else None
         started = time.perf_counter()
         try:
-            with targeting(engine.target), np.errstate(all="ignore"):
+            with targeting(engine.target), onednn.permitting(permit), np.errstate(all="ignore"):
                 traced, self._recipes = self._trace(function, arguments, weights)
                 if self._recipes:
                     traced, _ = self._trace(function, arguments, weights)
                 if self._computed:
-                    compiled = traced.lower().compile(compiler_options(engine.target))
-                    note_region(compiled)
-                    self._compiled = compiled
+                    self._compiled = self._compile(traced)
         except NotImplementedError as error:
             raise UnimplementedError(str(error)) from error
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
-        seconds = time.perf_counter() - started
-        totals.compiles += bool(self._computed)
-        totals.compile_seconds += seconds
+        self._drops_nans = permit is not None and permit.has_activated
+        totals.compile_seconds += time.perf_counter() - started
 
     def __call__(self, *arguments: Any) -> Any:
         try:
@@ -63,6 +64,12 @@ class Executable:
                 results = self._compiled(*arguments)
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
+        except ValueError:
+            # A variable's value may be on another device, if one node uses those of several.
+            moved = list(map(self._engine.take, arguments))
+            if all(map(operator.is_, moved, arguments)):
+                raise
+            return self(*moved)
         if len(results) < len(self._known):
             computed, results = results, self._known.copy()
             for index, result in zip(self._computed, computed, strict=True):
@@ -73,8 +80,10 @@ class Executable:
 
     @property
     def needs_finite_values(self) -> bool:
-        """Whether it convolves in tiles, where one NaN or infinity spoils its neighbours."""
-        return any(recipe.function in TILING_TRANSFORMS for recipe in self._recipes)
+        """Whether a NaN could be lost, or spoil its neighbours in a convolution's tile."""
+        return self._drops_nans or any(
+            recipe.function in TILING_TRANSFORMS for recipe in self._recipes
+        )
 
     def parts(self) -> tuple[dict[str, Any], jax.stages.Compiled | None]:
         """What tracing found out, which can be pickled, and the code if there is any."""
@@ -88,9 +97,15 @@ class Executable:
     ) -> Self:
         self = cls.__new__(cls)
         vars(self).update(state)
-        self._engine, self._prepared = engine, ([], [], [])
+        self._engine, self._prepared = engine, [[], [], []]
         self._compiled = compiled or _compute_nothing
         return self
+
+    def _compile(self, traced: jax.stages.Traced) -> Callable[..., list[Any]]:
+        compiled = traced.lower().compile(compiler_options(self._engine.target))
+        note_region(compiled)
+        totals.compiles += 1
+        return compiled
 
     def _trace(
         self, function: Callable[..., Any], arguments: Sequence[Any], weights: Collection[int]
@@ -130,7 +145,7 @@ class Executable:
                 for source, recipe in zip(sources, self._recipes, strict=True)
             ]
             arrays = [weight.on_device for weight in held]
-            self._prepared = sources, held, arrays
+            self._prepared[:] = sources, held, arrays
         return arrays
 
 

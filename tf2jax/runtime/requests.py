@@ -2,43 +2,40 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax.compiler.pipeline import lower_run
-from tf2jax.compiler.program import Block
-from tf2jax.compiler.schedule import ancestors
+from tf2jax.compiler.evaluator import Function
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import CancelledError, InvalidArgumentError
 from tf2jax.formats.tensors import as_array
+from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.limits import exhausted
-from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.executable import from_xla
-from tf2jax.runtime.plan import Plan
+from tf2jax.runtime.planner import Planner
 from tf2jax.runtime.statistics import totals
 
 
 class Request:
-    """`check` may refuse the operations that it needs. Those in `done` have already run."""
+    """The operations in `done` have already run."""
 
     def __init__(
         self,
         graph: Graph,
-        engine: Engine,
-        check: Callable[[Iterable[Operation]], None],
+        planner: Planner,
         fetches: Sequence[Output],
         feeds: Sequence[Output],
         targets: Sequence[Operation],
         done: Collection[Operation] = (),
     ) -> None:
-        self._graph, self._engine, self._check = graph, engine, check
+        self._graph, self._engine, self._planner = graph, planner.engine, planner
         self._fetches, self._feeds, self._targets, self._done = fetches, feeds, targets, done
         self._is_typed = all(tensor.dtype is not None for tensor in feeds)
-        self._plans: dict[Hashable, Plan] = {}
+        self._plans: dict[Hashable, Function] = {}
         self._lock = threading.Lock()
 
     def __call__(self, *values: Any) -> list[Any]:
@@ -62,21 +59,13 @@ class Request:
     def convert(self, values: Iterable[Any]) -> list[Any]:
         return list(map(feed_value, self._feeds, values))
 
-    def _plan(self, key: Hashable, values: Sequence[Any]) -> Plan:
-        feeds = {
-            tensor: tensor.dtype or as_dtype(value.dtype)
-            for tensor, value in zip(self._feeds, values, strict=True)
-        }
-        fetches, targets, resources = self._fetches, self._targets, self._engine.resources
-        setting = self._engine.setting
-
-        def lower() -> Block:
-            return lower_run(self._graph, feeds, fetches, targets, resources, self._done, setting)
-
+    def _plan(self, key: Hashable, values: Sequence[Any]) -> Function:
+        pairs = zip(self._feeds, values, strict=True)
+        dtypes = [tensor.dtype or as_dtype(value.dtype) for tensor, value in pairs]
+        run = FunctionBody(self._graph, [*self._feeds], [*self._fetches], [*self._targets])
         with self._lock:
             if key not in self._plans:
-                self._check(ancestors(fetches, targets, feeds))
-                self._plans = {key: Plan(lower, self._engine)}
+                self._plans = {key: self._planner.plan(run, dtypes, self._done)}
             return self._plans[key]
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
 
 from tf2jax.errors import InvalidArgumentError, NotFoundError
@@ -13,6 +13,7 @@ from tf2jax.ops.resources import ResourceStore
 from tf2jax.runtime.devices import Device, JaxDevice, choose_device, local_devices
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.partial_run import PartialRun
+from tf2jax.runtime.planner import Planner
 from tf2jax.runtime.requests import Request
 from tf2jax_protos.config_pb2 import ConfigProto
 
@@ -23,7 +24,7 @@ type Operations = Sequence[str | Operation]
 
 
 class Session:
-    """Every node runs on the session's device, which is the best one unless `device` names one.
+    """A node runs on the device that it names, or else on `device`, by default the best one.
 
     A node that asks for a device which does not exist is an error, unless placement is soft.
     Nodes added to the graph later can run too.
@@ -46,8 +47,8 @@ class Session:
         self._soft_placement = soft_placement or config.allow_soft_placement
         chosen = choose_device(self._devices, device)
         self._engine = Engine(chosen, precision, ResourceStore(), self._devices, config)
-        check = functools.partial(_check_devices, self._devices, self._soft_placement)
-        self._new_request = functools.partial(Request, graph, self._engine, check)
+        self._planner = Planner(self._engine, self._devices, self._soft_placement)
+        self._new_request = functools.partial(Request, graph, self._planner)
         self._requests: dict[Hashable, Request] = {}
         self._lock = threading.Lock()
 
@@ -78,6 +79,13 @@ class Session:
 
     def list_devices(self) -> list[Device]:
         return list(self._devices)
+
+    def confine(self, *, to_type: bool = False) -> Self:
+        """Has nodes ignore every device but the session's, or with `to_type` those of its type."""
+        like = [each for each in self._devices if each.type == self.device.type]
+        self._planner.usable = like if to_type else [self.device]
+        self._requests.clear()
+        return self
 
     def close(self) -> None:
         """Frees the variables and the compiled code."""
@@ -159,12 +167,3 @@ class Session:
             fed.append(tensor)
         names = [key.partition(":")[0] if isinstance(key, str) else key for key in targets]
         return fetched, fed, list(map(self.graph.as_operation, names))
-
-
-def _check_devices(devices: list[Device], is_soft: bool, operations: Iterable[Operation]) -> None:
-    if not is_soft:
-        for name, operation in {op.device: op for op in operations if op.device}.items():
-            try:
-                choose_device(devices, name)
-            except InvalidArgumentError as error:
-                raise error.within(operation.label) from None

@@ -45,7 +45,7 @@ def graph_of(job: Job) -> Graph:
 
 def start_here(job: Job, device: str | Device | None, precision: str) -> Callable[[], list[Any]]:
     """The job's run, in a new session."""
-    session = Session(graph_of(job), device, precision, soft_placement=True)
+    session = Session(graph_of(job), device, precision, soft_placement=True).confine()
     session.resources.files = job.files
     for steps, feeds in job.start_up:
         session.run([], feeds, steps)

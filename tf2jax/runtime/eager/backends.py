@@ -83,7 +83,7 @@ class DeviceBackend(abc.ABC):
 class CustomDevice(DeviceBackend):
     """A device that a user registers. Its ops get their inputs from wherever they are, uncopied."""
 
-    def pack(self, handles: Sequence["TensorHandle"], device: Device) -> "TensorHandle":
+    def pack_handles(self, handles: Sequence["TensorHandle"], device: Device) -> "TensorHandle":
         """What `Context.create_packed_handle` gives for tensors of this device."""
         raise UnimplementedError(f"{device.name} cannot pack tensors")
 

@@ -22,6 +22,7 @@ from tf2jax.ops.rules import Effect, Runs
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.plan import Plan
 
+MAX_CALLS = 4096
 SMALL = 1 << 12
 """On the CPU, NumPy finishes an op on this many elements before XLA has dispatched it."""
 
@@ -29,7 +30,35 @@ _CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
 _PLAIN_ATTRS = frozenset({bool, int, str, bytes, DType, type(None)})
 
 
+def resolve_call(
+    definition: OpDef,
+    attrs: Mapping[str, Any],
+    input_dtypes: Sequence[DType],
+    library: FunctionLibrary,
+) -> tuple[Site, FunctionRef, FunctionBody | None]:
+    """Checks a call and completes its attrs. The body is that of the function, if it is one."""
+    name = definition.name
+    try:
+        unknown = [key for key in attrs if key not in definition.attrs and key[0] != "_"]
+        if unknown and name not in library:
+            raise InvalidArgumentError(
+                f"it has no attr {unknown[0]!r}; its attrs are {', '.join(definition.attrs)}"
+            )
+        complete = definition.complete_attrs(attrs, input_dtypes)
+    except InvalidArgumentError as error:
+        raise error.within(f"op {name}") from None
+    site = Site(name, name, definition, complete, definition.output_dtypes(complete))
+    reference = complete["f"] if name in _CALL_OPS else FunctionRef(name, complete)
+    if (function := library.find(reference.name)) is None:
+        return site, reference, None
+    body = function.instantiate(reference.attrs)
+    _check_signature(reference.name, body, definition.input_dtypes(complete), site.output_dtypes)
+    return site, reference, body
+
+
 class Call:
+    """It runs on one device. `body` stands in for a function's own, as passes have edited it."""
+
     @exhaustion_errors()
     def __init__(
         self,
@@ -38,37 +67,23 @@ class Call:
         input_dtypes: Sequence[DType],
         library: FunctionLibrary,
         engine: Engine,
+        body: FunctionBody | None = None,
     ) -> None:
-        name = definition.name
-        try:
-            unknown = [key for key in attrs if key not in definition.attrs and key[0] != "_"]
-            if unknown and name not in library:
-                raise InvalidArgumentError(
-                    f"it has no attr {unknown[0]!r}; its attrs are {', '.join(definition.attrs)}"
-                )
-            complete = definition.complete_attrs(attrs, input_dtypes)
-        except InvalidArgumentError as error:
-            raise error.within(f"op {name}") from None
-        self.site = Site(name, name, definition, complete, definition.output_dtypes(complete))
-        self.engine = engine
-        dtypes, resources = definition.input_dtypes(complete), engine.resources
-        reference = complete["f"] if name in _CALL_OPS else FunctionRef(name, complete)
-        function = library.find(reference.name)
-        self.is_function = function is not None
+        self.site, reference, self.body = resolve_call(definition, attrs, input_dtypes, library)
+        self.engine, self.device = engine, engine.device
+        dtypes, resources = definition.input_dtypes(self.site.attrs), engine.resources
+        self.is_function = self.body is not None
         kinds = [attr.kind for attr in definition.attrs.values()]
         self.names_functions = self.is_function or "func" in kinds or "list(func)" in kinds
-        self.body: FunctionBody | None = None
-        self._lower = functools.partial(lower_call, library, self.site, dtypes, resources)
-        if function is not None:
-            self.body = function.instantiate(reference.attrs)
-            _check_signature(reference.name, self.body, dtypes, self.site.output_dtypes)
-            self._lower = functools.partial(
-                lower_function, self.site, reference, self.body, dtypes, resources, engine.setting
+        self.lower = functools.partial(lower_call, library, self.site, dtypes, resources)
+        if self.body is not None:
+            self.lower = functools.partial(
+                lower_function, self.site, reference, body or self.body, dtypes, resources
             )
         # Lowered now, since the library may have changed by the time an asynchronous call runs.
-        block = self._lower()
+        block = self.lower()
         self.op_names = "".join(f"{node.op}, " for node in walk(block.nodes))
-        is_eligible = function is None and engine.target.platform == "cpu"
+        is_eligible = not self.is_function and engine.target.platform == "cpu"
         self._on_numpy = _numpy_form(block) if is_eligible else None
         self._unused_blocks = [] if self._on_numpy else [block]
         self._plan: Plan | None = None
@@ -86,7 +101,7 @@ class Call:
     def _make_plan(self) -> Plan:
         with self._lock:
             if self._plan is None:
-                blocks, lower = self._unused_blocks, self._lower
+                blocks, lower = self._unused_blocks, self.lower
                 self._plan = Plan(lambda: blocks.pop() if blocks else lower(), self.engine)
             return self._plan
 

@@ -13,11 +13,12 @@ import jax
 
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import Error, FailedPreconditionError, InvalidArgumentError
+from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.messages import parse
 from tf2jax.ops.resources import ANONYMOUS, OP_STATE
 from tf2jax.runtime.devices import Device, JaxDevice, choose_device
 from tf2jax.runtime.eager.backends import CustomDevice, Invocation
-from tf2jax.runtime.eager.calls import Call, freeze
+from tf2jax.runtime.eager.calls import MAX_CALLS, Call, freeze
 from tf2jax.runtime.eager.cancellation import CancellationManager
 from tf2jax.runtime.eager.device_table import DeviceTable
 from tf2jax.runtime.eager.dlpack import read_dlpack
@@ -29,10 +30,13 @@ from tf2jax.runtime.eager.journal import Journal
 from tf2jax.runtime.eager.op import Op
 from tf2jax.runtime.eager.packed import Composite, Packed
 from tf2jax.runtime.eager.placement import Literal, PlacementPolicy, pin, placed, snapshot
+from tf2jax.runtime.eager.routing import Router
 from tf2jax.runtime.statistics import totals
 from tf2jax_protos.config_pb2 import ConfigProto, RunMetadata
 
-MAX_CALLS = 4096
+__all__ = ["MAX_CALLS", "Context"]
+
+_SYNCHRONOUS = Executor()
 _CONTAINERS = (CustomDevice, Composite)
 
 
@@ -58,6 +62,7 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
         FunctionRegistry.__init__(self)
         DeviceTable.__init__(self, device, precision, config)
         self._journal = Journal(config.log_device_placement)
+        self._router = Router(self.library, self._lock)
         self._executor, self._policy = Executor(is_async), placement_policy
         self._executors = weakref.WeakSet([self._executor])
         self._thread = _PerThread()
@@ -78,6 +83,15 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
         with self._lock:
             self._executors.add(executor)
         self._thread.executor = executor
+
+    @contextlib.contextmanager
+    def synchronously(self) -> Iterator[None]:
+        """Has this thread's ops run at once, whatever its executor has pending."""
+        own, self._thread.executor = self._thread.executor, _SYNCHRONOUS
+        try:
+            yield
+        finally:
+            self._thread.executor = own
 
     @property
     def placement_policy(self) -> PlacementPolicy:
@@ -122,7 +136,9 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
         with self._lock:
             self._calls = {}
             self.epoch += 1
-            self.resources.clear(OP_STATE)
+            self._router.forget()
+            for engine in self._engines.values():
+                engine.resources.clear(OP_STATE)
         for backend in self._backends():
             backend.clear_caches()
 
@@ -188,7 +204,11 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
 
     def variable(self, value: Any, *, device: str | Device | None = None) -> TensorHandle:
         """The handle of a new variable that holds `value`."""
-        initial = self.constant(value, device=device)
+        place = self.find_device(device) if device else self.device
+        if place.backend is None or isinstance(value, TensorHandle):
+            initial = self.constant(value, device=place)
+        else:
+            initial = Literal(*snapshot(value, None, self.host_device), self.host_device, self)
         attrs = {"dtype": initial.dtype, "shape": initial.shape, "shared_name": ANONYMOUS}
         [handle] = self.execute("VarHandleOp", [], attrs, device=device)
         self.execute("AssignVariableOp", [handle, initial], device=device)
@@ -213,7 +233,7 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
             raise InvalidArgumentError("create_packed_handle takes a list of one or more handles")
         for handle in handles:
             if isinstance(backend := handle.device.backend, CustomDevice):
-                return backend.pack(handles, handle.device)
+                return backend.pack_handles(handles, handle.device)
         packed = Packed(handles)
         with self._lock:
             device = self._composite_device([handle.device for handle in handles])
@@ -245,14 +265,16 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
             key.append(handle.dtype)
         key.append(id(place))
         if (prepared := self._calls.get(tuple(key))) is None:
-            if place.backend is not None:
-                call = Invocation(self, op, list(inputs), attrs or {}, place, True, cancellation)
+            call = Invocation(self, op, list(inputs), attrs or {}, place, True, cancellation)
+            if place.backend is not None or (route := self._router.route(call)).spread:
                 return self._execute_across(call)
-            prepared = self._prepare(tuple(key), op, inputs, attrs, place)
+            prepared = self._prepare(tuple(key), call, route.body)
         totals.eager_ops += 1
         run, journal = prepared.run, self._journal
         if prepared.is_function or journal.watches_ops:
-            run = functools.partial(journal.run, prepared, cancellation, journal.keeps_metadata)
+            run = functools.partial(
+                journal.run, prepared, run, cancellation, journal.keeps_metadata
+            )
         dtypes = prepared.site.output_dtypes
         executor = self._thread.executor or self._executor
         if executor.is_async:
@@ -267,6 +289,7 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
 
     def _forget_function_calls(self) -> None:
         self._calls = {key: call for key, call in self._calls.items() if not call.names_functions}
+        self._router.forget()
 
     def _forget_placements(self) -> None:
         self._forget_function_calls()
@@ -275,15 +298,19 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
 
     def _execute_across(self, call: Invocation) -> list[TensorHandle]:
         """Executes a call that involves more than one local device."""
-        call = pin(call)
-        backend, inputs = call.device.backend, call.inputs
-        if not isinstance(backend, CustomDevice):
-            inputs = self.placement_policy.bring(call)
+        call, journal = pin(call, self._router.may_span(call.op)), self._journal
+        if not isinstance(backend := call.device.backend, CustomDevice):
+            if spread := self._router.route(call).spread:
+                totals.eager_ops += 1
+                run = functools.partial(spread.run, call.cancellation)
+                options = spread, run, call.cancellation, journal.keeps_metadata
+                return spread.execute(call, functools.partial(journal.run, *options))
+            call = call._replace(inputs=self.placement_policy.bring(call))
         if backend is None:
-            return call.execute_on(call.device, inputs)
-        if self.log_placement:
-            self._journal.log(call.op, call.device)
-        return backend.execute(call._replace(inputs=inputs))
+            return call.execute_on(call.device, call.inputs)
+        if journal.logs_placement:
+            journal.log(call.op, call.device)
+        return backend.execute(call)
 
     def _as_handles(
         self,
@@ -316,20 +343,15 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
         return handles, is_in_place
 
     def _prepare(
-        self,
-        key: tuple[Hashable, ...],
-        op: str,
-        inputs: Sequence[TensorHandle],
-        attrs: Mapping[str, Any] | None,
-        place: Device,
+        self, key: tuple[Hashable, ...], call: Invocation, body: FunctionBody | None
     ) -> Call:
-        dtypes = [handle.dtype for handle in inputs]
+        dtypes = [handle.dtype for handle in call.inputs]
         with self._lock:
             if key not in self._calls:
                 if len(self._calls) >= MAX_CALLS:
                     del self._calls[next(iter(self._calls))]
-                definition, engine = self.op_def(op), self._engines[place]
-                self._calls[key] = Call(definition, attrs or {}, dtypes, self.library, engine)
+                definition, engine = self.op_def(call.op), self._engines[call.device]
+                self._calls[key] = Call(definition, call.attrs, dtypes, self.library, engine, body)
             return self._calls[key]
 
 

@@ -2,30 +2,44 @@
 
 import abc
 import dataclasses
-import weakref
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tf2jax.errors import AlreadyExistsError, Error, InvalidArgumentError
 from tf2jax.ops.resources import ResourceStore
-from tf2jax.runtime.devices import Device, JaxDevice, choose_device, local_devices
+from tf2jax.runtime.devices import COMPOSITE, Device, JaxDevice, choose_device, local_devices
 from tf2jax.runtime.eager.backends import CustomDevice, DeviceBackend
 from tf2jax.runtime.eager.packed import Composite
 from tf2jax.runtime.engine import Engine
 from tf2jax_protos.config_pb2 import ConfigProto
 
 
+class _Registration:
+    """Unlike a finalizer, it does not keep alive a context that the backend refers to."""
+
+    def __init__(self, backend: CustomDevice) -> None:
+        self._backend = backend
+
+    def __del__(self) -> None:
+        self._backend.delete()
+
+
 class DeviceTable(abc.ABC):
+    """As in TensorFlow, each device has its own named resources and random sequences."""
+
     def __init__(
         self, device: str | Device | JaxDevice | None, precision: str, config: ConfigProto
     ) -> None:
         self.config, self.precision = config, precision
         self.soft_placement = config.allow_soft_placement
-        self.resources = ResourceStore()
+        self._stores: dict[tuple[str, int], ResourceStore] = defaultdict(ResourceStore)
         self._engines: dict[Device, Engine] = {}
         self._custom: dict[str, Device] = {}
         self._composites: dict[tuple[str, ...], Device] = {}
         self._adopt(local_devices(dict(config.device_count)))
         self.device = choose_device(self._devices, device)
+        self.resources = self._engines[self.device].resources
+        self._registrations: list[_Registration] = []
 
     @property
     def task(self) -> str:
@@ -53,7 +67,7 @@ class DeviceTable(abc.ABC):
     def set_devices(self, task: str, remote: Sequence[Device] = ()) -> None:
         """Names this process `task`, and replaces the devices of other tasks.
 
-        A new name makes the old one unknown, and the handles of its variables with it.
+        A new name makes the old one unknown, though the handles of local tensors stay valid.
         """
         local = {
             device: device if device.task == task else dataclasses.replace(device, task=task)
@@ -78,7 +92,7 @@ class DeviceTable(abc.ABC):
             raise
         self._custom[device.name] = device
         self._devices_by_name.clear()
-        weakref.finalize(self, backend.delete)
+        self._registrations.append(_Registration(backend))
         return device
 
     def is_custom_device(self, name: str) -> bool:
@@ -88,8 +102,11 @@ class DeviceTable(abc.ABC):
         """The device that ops placed on a full or partial name run on."""
         if found := self._devices_by_name.get(name):
             return found
+        wanted = name
+        if isinstance(name, Device) and name.backend is None:  # It may bear an old task's name.
+            wanted = dataclasses.replace(name, task=self.task)
         try:
-            found = choose_device([*self._devices, *self._custom.values()], name)
+            found = choose_device([*self._devices, *self._custom.values()], wanted)
         except InvalidArgumentError:
             if isinstance(name, str):
                 self.device.matches(name)  # A malformed name is an error even so.
@@ -98,8 +115,11 @@ class DeviceTable(abc.ABC):
             raise
         return self._devices_by_name.setdefault(name, found)
 
+    def engine_on(self, device: Device) -> Engine:
+        return self._engines[device]
+
     def _composite_device(self, members: Sequence[Device]) -> Device:
-        fresh = Device("COMPOSITE", len(self._composites), None, self.task, Composite())
+        fresh = Device(COMPOSITE, len(self._composites), None, self.task, Composite())
         return self._composites.setdefault(tuple(device.name for device in members), fresh)
 
     def _backends(self) -> list[DeviceBackend]:
@@ -109,7 +129,9 @@ class DeviceTable(abc.ABC):
     def _adopt(self, devices: list[Device]) -> None:
         self._engines = {
             device: self._engines.get(device)
-            or Engine(device, self.precision, self.resources, devices, self.config)
+            or Engine(
+                device, self.precision, self._stores[device.type, device.index], (), self.config
+            )
             for device in devices
             if device.backend is None
         }

@@ -1,11 +1,18 @@
 """Runs eager calls in order, at once or on a thread of their own."""
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, Protocol
 
 from tf2jax.errors import InvalidArgumentError
+
+
+class Queue(Protocol):
+    """Calls that another device runs. It has each admitted, and releases it when it has ended."""
+
+    def drain(self) -> None: ...
 
 
 class Executor:
@@ -20,19 +27,34 @@ class Executor:
         self.is_async = is_async
         self._slots = threading.Semaphore(in_flight_limit) if in_flight_limit else None
         self._worker = ThreadPoolExecutor(1, "tf2jax") if is_async else None
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
+        self._queues: list[weakref.ref[Queue]] = []
+        self._lock = threading.Lock()
 
     def __repr__(self) -> str:
         return f"Executor(is_async={self.is_async})"
 
     def submit(self, call: Callable[[], Sequence[Any]], output_count: int) -> list[Future[Any]]:
         assert self._worker is not None
-        self._raise_if_failed()
+        self.admit()
         outputs: list[Future[Any]] = [Future() for _ in range(output_count)]
-        if self._slots:
-            self._slots.acquire()
         self._worker.submit(self._run, call, outputs)
         return outputs
+
+    def attach(self, queue: Queue) -> None:
+        with self._lock:
+            self._queues = [*(each for each in self._queues if each()), weakref.ref(queue)]
+
+    def admit(self) -> None:
+        self._raise_if_failed()
+        if self._slots:
+            self._slots.acquire()
+
+    def release(self, count: int, error: BaseException | None) -> None:
+        if self.error is None and error is not None:
+            self.error = error
+        if self._slots:
+            self._slots.release(count)
 
     def wait(self) -> None:
         """Waits for all pending calls, and raises the first failure."""
@@ -42,16 +64,19 @@ class Executor:
     def clear_error(self) -> None:
         """Accepts calls again. The outputs of those that failed stay failed."""
         self.drain()
-        self._error = None
+        self.error = None
 
     def drain(self) -> None:
         """Waits for all pending calls, whether or not they succeed."""
         if self._worker is not None:
             self._worker.submit(lambda: None).result()
+        for reference in self._queues:
+            if queue := reference():
+                queue.drain()
 
     def _raise_if_failed(self) -> None:
-        if self._error is not None:
-            raise self._error
+        if self.error is not None:
+            raise self.error
 
     def _run(self, call: Callable[[], Sequence[Any]], outputs: list[Future[Any]]) -> None:
         try:
@@ -59,7 +84,7 @@ class Executor:
             for output, result in zip(outputs, call(), strict=True):
                 output.set_result(result)
         except Exception as error:
-            self._error = error
+            self.error = error
             for output in outputs:
                 output.set_exception(error)
         finally:

@@ -29,7 +29,7 @@ class FunctionRegistry(abc.ABC):
                 "add_function_def takes a FunctionDef or its bytes"
             )
         with self._lock, self.library.transaction():
-            needed = _needed_by(function)
+            needed = needed_by(function)
             for name, each in needed.items():
                 if each.library is not self.library or each is function:
                     self.library.add(_stamped(each))
@@ -90,7 +90,7 @@ class FunctionRegistry(abc.ABC):
         """Drops whatever was prepared from the library."""
 
 
-def _needed_by(function: Function) -> dict[str, Function]:
+def needed_by(function: Function) -> dict[str, Function]:
     needed: dict[str, Function] = {}
     pending = [function]
     while pending:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.runtime.devices import Device
+from tf2jax.runtime.devices import COMPOSITE, Device
 from tf2jax.runtime.eager.backends import DeviceValue
 from tf2jax.runtime.eager.operators import Operators
 from tf2jax.runtime.executable import from_xla
@@ -41,6 +41,10 @@ class TensorHandle(Operators):
     def shape(self) -> tuple[int, ...]:
         value = self.value
         return tuple(value.shape) if hasattr(value, "__array__") else ()
+
+    @property
+    def is_packed(self) -> bool:
+        return self.device.type == COMPOSITE
 
     @property
     def ndim(self) -> int:

@@ -12,7 +12,7 @@ class Packed(DeviceValue):
     def __init__(self, components: Sequence[TensorHandle]) -> None:
         first = components[0]
         for each in components:
-            if isinstance(each.device.backend, Composite):
+            if each.is_packed:
                 raise InvalidArgumentError("a packed tensor cannot be packed again")
             if each.dtype is not first.dtype or each.shape != first.shape:
                 raise InvalidArgumentError(

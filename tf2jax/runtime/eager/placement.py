@@ -14,7 +14,6 @@ from tf2jax.formats.tensors import as_array
 from tf2jax.runtime.devices import Device
 from tf2jax.runtime.eager.backends import CustomDevice, Invocation
 from tf2jax.runtime.eager.handle import TensorHandle
-from tf2jax.runtime.eager.packed import Composite
 from tf2jax_kernels.arrays import is_traced
 
 _MAX_SHARED_LIST = 8
@@ -42,7 +41,7 @@ class PlacementPolicy(enum.Enum):
         try:
             for handle in call.inputs:
                 if handle.device is not call.device:
-                    if type(handle) is not Literal and not _is_packed(handle):
+                    if type(handle) is not Literal and not handle.is_packed:
                         self._check_copy(call.op, handle, call.device)
                     handle = call.context.copy_to_device(handle, call.device)
                 inputs.append(handle)
@@ -63,29 +62,29 @@ class PlacementPolicy(enum.Enum):
             )
 
 
-def pin(call: Invocation) -> Invocation:
+def pin(call: Invocation, may_span: bool) -> Invocation:
     """The call on the device that its inputs demand. As in TensorFlow, a resource has the first
-    say, the caller the second, and a tensor on a custom device the third."""
+    say, the caller the second, and a tensor on a custom device the third.
+
+    What `may_span` devices, as a function may, goes to its resources only if nothing else decides.
+    """
     custom = [x.device for x in call.inputs if isinstance(x.device.backend, CustomDevice)]
     for other in custom:
         if other != custom[0]:
             raise InvalidArgumentError(
                 f"{call.op} has inputs on two custom devices, {custom[0].name} and {other.name}"
             )
-    for handle in call.inputs:
-        if handle.dtype is DType.resource and not _is_packed(handle):
-            if isinstance(call.device.backend, CustomDevice) and not custom:
-                break
-            return call._replace(device=call.context.find_device(handle.device))
-    if custom and not call.is_placed:
+    homes = [x.device for x in call.inputs if x.dtype is DType.resource and not x.is_packed]
+    if custom and custom[0] in homes:
+        return call._replace(device=custom[0])
+    if homes and not isinstance(call.device.backend, CustomDevice):
+        if not may_span or not (call.is_placed or len(set(homes)) > 1):
+            return call._replace(device=call.context.find_device(homes[0]))
+    elif custom and not call.is_placed:
         backend, pinned = custom[0].backend, call._replace(device=custom[0])
         if isinstance(backend, CustomDevice) and backend.pins(pinned):
             return pinned
     return call
-
-
-def _is_packed(handle: TensorHandle) -> bool:
-    return isinstance(handle.device.backend, Composite)
 
 
 def placed(value: Any, device: Device, *, copy: bool = False) -> Any:
