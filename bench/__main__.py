@@ -1,97 +1,138 @@
 """Builds the models, checks every engine against TensorFlow's outputs, and times them in turns.
 
-The exit status is 1 if tf2jax fails or is wrong on any model. A peer's failure is only shown; its
-log is in bench/.cache/logs.
+It ends with Markdown tables. The exit status is 1 if tf2jax fails or is wrong on any model. A
+peer's failure is only shown; its log is in bench/.cache/logs.
 """
 
 import argparse
+import os
 import subprocess
 import sys
-from collections import defaultdict
+import tempfile
 from pathlib import Path
-from statistics import geometric_mean
 
-from bench import zoo
-from bench.cases import ROOT, Case
-from bench.engines import ENGINES, OURS
+from bench import chart, flops, tables, zoo
+from bench.cases import CACHE, ROOT, Case
+from bench.engines import BASELINES, ENGINES, ENTRY_POINTS, OURS, PEERS, PRECISIONS
 from bench.environment import call_in, peers_python
-from bench.race import check_command, race, report, speedups
+from bench.race import Race, check_command
+from bench.results import COMMAND, LARGE, NAMED, PUBLISHED, TRAINING, Results, Row, describe_machine
+
+_ENGINE_SETS = {
+    "peers": PEERS,
+    "tensorflow": BASELINES,
+    "entry-points": ENTRY_POINTS,
+    "precisions": PRECISIONS,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"{', '.join(zoo.MODELS)} or a case; default all")
-    parser.add_argument("--large", action="store_true", help="also run each model's large batch")
-    parser.add_argument(
+    add = parser.add_argument
+    own = ", ".join([*zoo.MODELS, *zoo.TRAINING_STEPS])
+    add(
+        "models",
+        nargs="*",
+        help=f"{own}, a case, or all that are {NAMED}, {TRAINING} or {PUBLISHED}",
+    )
+    add("--large", action="store_true", help="also run each named model's large batch")
+    add(
         "--cases",
         type=Path,
         default=ROOT.parent / "shared" / "cases" / "models",
-        help="a folder of case folders to run too, if it exists",
+        help="a folder of published models' cases, if it exists",
     )
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
-    parser.add_argument("--peers-python", help="an existing environment's interpreter")
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each engine")
-    parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
-    parser.add_argument("--build-only", action="store_true", help="only fill the model cache")
+    add("--engines", nargs="+", choices=[*_ENGINE_SETS, *ENGINES], default=["peers"])
+    add("--peers-python", help="an existing environment's interpreter")
+    add("--rounds", type=int, default=5, help="turns for each engine")
+    add("--seconds", type=float, default=1.0, help="an engine's time on a case, over all its turns")
+    add("--command", action="store_true", help=f"also check the answers of `{COMMAND}`")
+    add("--results", type=Path, help="a JSON file to add to, so that several runs make one report")
+    add("--chart", type=Path, help="draw the speed-ups into this .svg or .png file")
+    add("--build-only", action="store_true", help="only fill the model cache")
+    add("--report-only", action="store_true", help="only show what --results holds")
     args = parser.parse_args()
     args.published = {path.parent.name: path.parent for path in args.cases.glob("*/case.json")}
-    choices = [*zoo.MODELS, *sorted(args.published)]
-    if unknown := [name for name in args.models if name not in choices]:
+    sets = {NAMED: zoo.MODELS, TRAINING: zoo.TRAINING_STEPS, PUBLISHED: sorted(args.published)}
+    choices = [name for names in sets.values() for name in names]
+    if unknown := [name for name in args.models if name not in (*sets, *choices)]:
         parser.error(f"there is no model {unknown[0]}; choose from {', '.join(choices)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    args.models = args.models or choices
+    if args.report_only and not (args.results and args.results.exists()):
+        parser.error("--report-only needs the --results of an earlier run")
+    args.models = dict.fromkeys(n for name in args.models or sets for n in sets.get(name, [name]))
+    args.engines = [OURS, *(e for name in args.engines for e in _ENGINE_SETS.get(name, [name]))]
     return args
 
 
-def prepare_cases(args: argparse.Namespace) -> dict[str, dict[str, Case]]:
-    """The cases by name, in the groups that get a mean of their own."""
-    groups: dict[str, dict[str, Case]] = defaultdict(dict)
-    for name in args.models:
-        if name not in zoo.MODELS:
-            groups["published models"][name] = Case.read(args.published[name].resolve())
-            continue
-        if not (zoo.case_folder(name, 1) / "case.json").exists():
-            print(f"Building {name}", flush=True)
-            command, variables = call_in(args.peers_python or peers_python(), zoo.build, name)
-            if subprocess.run(command, env=variables).returncode:
-                sys.exit(f"bench: could not build {name}")
-        groups["batch 1"][name] = Case.read(zoo.case_folder(name, 1))
-        if args.large:
-            batch = zoo.MODELS[name].large_batch
-            groups["large batch"][f"{name}x{batch}"] = Case.read(zoo.case_folder(name, batch))
-    return groups
+def prepare_cases(args: argparse.Namespace, name: str) -> list[tuple[Row, Case]]:
+    if name in zoo.MODELS:
+        build, rows = zoo.build, [Row(name, NAMED, 1)]
+        rows += [Row(name, LARGE, zoo.MODELS[name].large_batch)] * args.large
+    elif name in zoo.TRAINING_STEPS:
+        build, rows = zoo.build_training_step, [Row(name, TRAINING, zoo.TRAINING_BATCH)]
+    else:
+        return [(Row(name, PUBLISHED, None), Case.read(args.published[name].resolve()))]
+    folders = [zoo.case_folder(name, row.batch or 1) for row in rows]
+    if not (folders[0] / "case.json").exists():
+        print(f"Building {name}", flush=True)
+        command, variables = call_in(args.peers_python or peers_python(), build, name)
+        if subprocess.run(command, env=variables).returncode:
+            sys.exit(f"bench: could not build {name}")
+    return list(zip(rows, map(Case.read, folders), strict=True))
+
+
+def known_flops(case: Case) -> int | None:
+    """Counting takes seconds, so the result stays with the built model."""
+    path = case.folder / "flops.txt"
+    if not path.exists():
+        path.write_text(str(flops.count_flops(case) or 0))
+    return int(path.read_text()) or None
+
+
+def measure(args: argparse.Namespace, results: Results, path: Path) -> list[str]:
+    """Adds to `results`, and saves them after each model. Returns our faults."""
+    models = {name: prepare_cases(args, name) for name in args.models}
+    for row, case in (pair for pairs in models.values() for pair in pairs):
+        row.flops = known_flops(case) if row.group in (NAMED, LARGE) else None
+    results.machine = describe_machine()
+    results.peak_flops = max(results.peak_flops, flops.matrix_peak())
+    pythons = {
+        engine: (args.peers_python or peers_python()) if engine in PEERS else sys.executable
+        for engine in args.engines
+    }
+    faults = []
+    with Race(pythons, args.rounds, args.seconds) as race:
+        for name, pairs in models.items():
+            found = race.run(name, [case for _, case in pairs])
+            for (row, case), figures in zip(pairs, found, strict=True):
+                row.engines = figures | ({COMMAND: check_command(case)} if args.command else {})
+                print(tables.progress(row), end="\n\n", flush=True)
+                faults += [f"{row.label} ({engine})" for engine in row.faults()]
+                results.merge(row)
+            results.write(path)
+    return faults
 
 
 def main() -> int:
     args = parse_arguments()
-    groups = prepare_cases(args)
     if args.build_only:
+        for name in args.models:
+            prepare_cases(args, name)
         return 0
-    pythons = {
-        engine: sys.executable if engine == OURS else args.peers_python or peers_python()
-        for engine in dict.fromkeys([OURS, *args.engines])
-    }
-    failed, summary = [], ["Geometric mean speed-up, over the models that each peer runs"]
-    for group, cases in groups.items():
-        ratios = defaultdict(list)
-        for name, case in cases.items():
-            workers = race(name, case, pythons, args.rounds, args.seconds)
-            line, command_passed = check_command(case)
-            print(report(name, workers), line, "", sep="\n", flush=True)
-            if workers[OURS].failure or not (workers[OURS].is_close and command_passed):
-                failed.append(name)
-            for peer, ratio in speedups(workers).items():
-                ratios[peer].append(ratio)
-        summary += [
-            f"  {group:18}{peer:14}{geometric_mean(values):6.2f}x on {len(values)} of "
-            f"{len(cases)}, lowest {min(values):.2f}x"
-            for peer, values in ratios.items()
-        ]
-    print(*summary, sep="\n")
-    if failed:
-        print(f"tf2jax failed on {', '.join(failed)}")
-    return int(bool(failed))
+    results = Results.read(args.results) if args.results and args.results.exists() else Results()
+    faults = []
+    if not args.report_only:
+        with tempfile.TemporaryDirectory() as empty:
+            os.environ["TF2JAX_CACHE_DIR"] = empty  # First results count their compiles.
+            faults = measure(args, results, args.results or CACHE / "last_run.json")
+    print(tables.markdown(results))
+    if args.chart:
+        chart.draw(results, args.chart)
+    if faults:
+        print(f"\ntf2jax failed on {', '.join(faults)}")
+    return int(bool(faults))
 
 
 if __name__ == "__main__":

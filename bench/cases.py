@@ -28,6 +28,7 @@ class Case:
     checkpoint: str | None = None
     rtol: float = 0.0
     atol: float = 0.0
+    calls: int = 1  # A model that keeps state has an answer for each of its first calls.
 
     @classmethod
     def read(cls, folder: Path) -> "Case":
@@ -41,16 +42,21 @@ class Case:
     def feeds(self) -> Arrays:
         return self._arrays("inputs.npz", self.inputs)
 
-    def expected(self) -> Arrays:
-        return self._arrays("expected.npz", self.outputs)
+    def expected(self, call: int = 1) -> Arrays:
+        keys = {name: answer_key(key, call) for name, key in self.outputs.items()}
+        return self._arrays("expected.npz", keys)
+
+    def model_bytes(self) -> int:
+        path = Path(self.model)
+        return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
     def _arrays(self, file: str, keys: Mapping[str, str]) -> Arrays:
         with np.load(self.folder / file) as arrays:
             return {name: arrays[key] for name, key in keys.items()}
 
-    def check(self, outputs: Mapping[str, np.ndarray]) -> tuple[float, bool]:
+    def check(self, outputs: Mapping[str, np.ndarray], call: int = 1) -> tuple[float, bool]:
         """The relative error, and whether it is within 1e-4 or the case's own tolerance."""
-        expected = self.expected()
+        expected = self.expected(call)
         error = relative_error(outputs, expected)
         return error, error <= TOLERANCE or all(
             relative_error({name: outputs[name]}, {name: want}) <= TOLERANCE
@@ -60,6 +66,10 @@ class Case:
 
     def _is_close(self, got: np.ndarray, want: np.ndarray) -> bool:
         return np.allclose(got, want, self.rtol, self.atol, equal_nan=True)
+
+
+def answer_key(key: str, call: int) -> str:
+    return key if call == 1 else f"{key}__call{call}"
 
 
 def _are_floats(got: np.ndarray, want: np.ndarray) -> bool:

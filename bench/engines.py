@@ -13,17 +13,102 @@ from bench.cases import ROOT, Arrays, Case
 type Run = Callable[[Arrays], Arrays]
 
 
-def ours(case: Case, device: str = "cpu", precision: str = "default") -> Run:
+def load(case: Case, device: str = "cpu", precision: str = "default") -> Any:
     import tf2jax
 
-    model = tf2jax.load(
+    return tf2jax.load(
         case.model, tags=case.tags, checkpoint=case.checkpoint, device=device, precision=precision
     )
-    if case.signature is not None:
-        signature = model.signatures[case.signature]
-        return lambda feeds: _to_numpy(signature(**feeds))
-    fetches = list(case.outputs)
-    return lambda feeds: dict(zip(fetches, model.run(fetches, feeds), strict=True))
+
+
+def ours(case: Case, device: str = "cpu", precision: str = "default") -> Run:
+    """Through the signature if the case has one, and otherwise through `Model.run`."""
+    model = load(case, device, precision)
+    if case.signature is None:
+        return _by_tensor_names(model.run, model, case)
+    signature = model.signatures[case.signature]
+    return lambda feeds: _to_numpy(signature(**feeds))
+
+
+def tensors(model: Any, case: Case) -> tuple[list[Any], list[Any]]:
+    """The graph's tensors for the case's inputs and for its outputs."""
+    if case.signature is None:
+        find = model.session.graph.as_output
+        return list(map(find, case.inputs)), list(map(find, case.outputs))
+    signature = model.signatures[case.signature]
+    return [signature.feeds[k] for k in case.inputs], [signature.fetches[k] for k in case.outputs]
+
+
+def _by_tensor_names(call: Callable[..., list[Any]], model: Any, case: Case) -> Run:
+    inputs, outputs = ([tensor.name for tensor in side] for side in tensors(model, case))
+
+    def run(feeds: Arrays) -> Arrays:
+        results = call(outputs, dict(zip(inputs, feeds.values(), strict=True)))
+        return dict(zip(case.outputs, results, strict=True))
+
+    return run
+
+
+def model_run(case: Case) -> Run:
+    model = load(case)
+    return _by_tensor_names(model.run, model, case)
+
+
+def session_run(case: Case) -> Run:
+    model = load(case)
+    return _by_tensor_names(model.session.run, model, case)
+
+
+def registered_function(case: Case) -> Run:
+    """The model as a function of an eager context, which first restores its variables."""
+    import tf2jax
+    from tf2jax.compiler.schedule import ancestors
+
+    model, context = load(case), tf2jax.Context("cpu")
+    graph, saver = model.session.graph, model.meta_graph.saver_def
+
+    def register(name: str, inputs: list[Any], outputs: list[Any], targets: list[Any]) -> None:
+        body = list(ancestors(outputs, targets, inputs))
+        function = graph.to_function(
+            name, inputs, outputs, operations=body, control_outputs=targets
+        )
+        for each in *function.dependencies(), function:
+            if each.name not in context.library:
+                context.add_function(each)
+
+    if saver.restore_op_name:
+        restore = graph.as_operation(saver.restore_op_name.partition(":")[0])
+        register("restore", [graph.as_output(saver.filename_tensor_name)], [], [restore])
+        prefix = case.checkpoint or f"{case.model}/variables/variables"
+        context.execute("restore", [prefix.encode()])
+    register("model", *tensors(model, case), [])
+
+    def run(feeds: Arrays) -> Arrays:
+        results = context.execute("model", list(feeds.values()))
+        return {name: y.numpy() for name, y in zip(case.outputs, results, strict=True)}
+
+    return run
+
+
+def to_jax(case: Case, style: str) -> Run:
+    """Under a plain `jax.jit`, with the weights as parameters even if the graph is frozen."""
+    import jax
+
+    options = {"inputs": list(case.inputs), "outputs": list(case.outputs), "widen": True}
+    apply, params = load(case).to_jax(case.signature, constants=case.kind == "graphdef", **options)
+    if style == "closure":
+        if case.calls > 1:
+            raise NotImplementedError("a closure keeps no state")
+        closed = jax.jit(lambda feeds: apply(params, feeds)[0])
+        return lambda feeds: _to_numpy(closed(feeds))
+    compiled = jax.jit(apply, donate_argnums=0 if style == "donated" else ())
+
+    def run(feeds: Arrays) -> Arrays:
+        nonlocal params
+        outputs, params = compiled(params, feeds)
+        return _to_numpy(outputs)
+
+    return run
 
 
 def _to_numpy(outputs: dict[str, Any]) -> Arrays:
@@ -122,6 +207,8 @@ def deepmind(case: Case) -> Run:
 
     if Path(tf2jax.__file__).parent == ROOT / "tf2jax":
         raise ImportError("the peers' environment has this project in place of DeepMind's tf2jax")
+    if case.calls > 1:
+        raise NotImplementedError("it is timed only on models without state")
     call, peer = _tf_callable(case), sys.modules["tf2jax"]
     traced = tf.function(lambda *values: call(*values), autograph=False)
     converted, params = peer.convert(traced, *case.feeds().values())
@@ -131,6 +218,8 @@ def deepmind(case: Case) -> Run:
 
 
 def openvino(case: Case) -> Run:
+    if case.calls > 1:
+        raise NotImplementedError("it cannot assign variables")
     # Without its telemetry package, OpenVINO uses a stand-in that sends nothing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
@@ -149,11 +238,22 @@ def openvino(case: Case) -> Run:
 
 OURS = "tf2jax"
 BASELINES = ("tf-session", "tf-function")  # "TensorFlow" is the faster of these.
-ENGINES: dict[str, Callable[[Case], Run]] = {
-    OURS: ours,
+PEERS: dict[str, Callable[[Case], Run]] = {
     "tf-session": session,
     "tf-function": function,
     "tf-jit": partial(function, jit_compile=True),
     "deepmind": deepmind,
     "openvino": openvino,
 }
+ENTRY_POINTS: dict[str, Callable[[Case], Run]] = {
+    "model-run": model_run,
+    "session-run": session_run,
+    "function": registered_function,
+    "to-jax": partial(to_jax, style="plain"),
+    "to-jax-donated": partial(to_jax, style="donated"),
+    "to-jax-closure": partial(to_jax, style="closure"),
+}
+HALF_PRECISIONS = ("bfloat16", "float16")
+PRECISIONS = {name: partial(ours, precision=name) for name in ("highest", *HALF_PRECISIONS)}
+ENGINES: dict[str, Callable[[Case], Run]] = {OURS: ours, **PEERS, **ENTRY_POINTS, **PRECISIONS}
+FOR_ONE_SHAPE = ("deepmind", "openvino")  # The others load a model once for all its batch sizes.

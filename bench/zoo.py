@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench import networks, weightless
-from bench.cases import CACHE
+from bench import networks, training
+from bench.cases import CACHE, Arrays, answer_key
 from bench.networks import Network
 
 
@@ -35,6 +35,9 @@ MODELS = {
     ),
     "mlp": Entry(partial(networks.sequential, (784,), networks.mlp), 256),
 }
+TRAINING_STEPS = {"train_cnn": training.cnn, "train_transformer": training.transformer}
+TRAINING_BATCH = 32
+_TRAINING_CALLS = 3  # The later losses depend on the gradients and the optimiser.
 
 
 def case_folder(name: str, batch: int) -> Path:
@@ -42,19 +45,15 @@ def case_folder(name: str, batch: int) -> Path:
 
 
 def build(name: str) -> None:
-    """Writes the model, a case for each batch size, and the copy that `bench.gpu` runs."""
+    """Writes the model, and a case for each batch size."""
     import tensorflow as tf
 
     network, folder = MODELS[name].network(), case_folder(name, 1).parent
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    specs = {
-        key: tf.TensorSpec([None, *value.shape[1:]], value.dtype, key)
-        for key, value in network.inputs(1).items()
-    }
-    function = tf.function(network.call).get_concrete_function(**specs)
+    function = trace(network, network.inputs(1))
     if network.variables is None:
-        description = _freeze(function, folder, network.recipes or {})
+        description = freeze(function, folder)
     else:
         description = save(function, folder, network)
     # The batch of one comes last, since its case.json is what marks the model as built.
@@ -65,16 +64,40 @@ def build(name: str) -> None:
         outputs = function(**{key: tf.constant(value) for key, value in feeds.items()})
         np.savez(case / "expected.npz", **{key: value.numpy() for key, value in outputs.items()})
         (case / "case.json").write_text(json.dumps(description, indent=1))
-    weightless.export(folder)
 
 
-def _freeze(function: Any, folder: Path, recipes: weightless.Recipes) -> dict[str, Any]:
+def build_training_step(name: str) -> None:
+    import tensorflow as tf
+
+    network, case = TRAINING_STEPS[name](), case_folder(name, TRAINING_BATCH)
+    shutil.rmtree(case.parent, ignore_errors=True)
+    case.mkdir(parents=True)
+    feeds = network.inputs(TRAINING_BATCH)
+    function = trace(network, feeds)
+    description = save(function, case.parent, network) | {"calls": _TRAINING_CALLS}
+    answers = {
+        answer_key(key, call): value.numpy()
+        for call in range(1, _TRAINING_CALLS + 1)
+        for key, value in function(**{key: tf.constant(x) for key, x in feeds.items()}).items()
+    }
+    np.savez(case / "inputs.npz", allow_pickle=False, **feeds)
+    np.savez(case / "expected.npz", **answers)
+    (case / "case.json").write_text(json.dumps(description, indent=1))
+
+
+def trace(network: Network, feeds: Arrays) -> Any:
+    """Its concrete function, for any batch of examples like these."""
+    import tensorflow as tf
+
+    specs = {key: tf.TensorSpec([None, *x.shape[1:]], x.dtype, key) for key, x in feeds.items()}
+    return tf.function(network.call).get_concrete_function(**specs)
+
+
+def freeze(function: Any, folder: Path) -> dict[str, Any]:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
-    graph_def = frozen.graph.as_graph_def()
-    (folder / "model.pb").write_bytes(graph_def.SerializeToString())
-    weightless.write_stripped(graph_def, recipes, folder)
+    (folder / "model.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())
     keys = sorted(function.structured_outputs)
     return {
         "kind": "graphdef",
