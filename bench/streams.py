@@ -39,10 +39,20 @@ def _keras_encoder() -> tuple[Any, list[Any]]:
     return lambda ids: model(ids, training=False), model.variables
 
 
+def _keras_lstm() -> tuple[Any, list[Any]]:
+    from tf_keras import Input, Model, layers
+
+    ids = Input([None], dtype="int32")
+    x = layers.Embedding(_VOCABULARY, 128)(ids)
+    model = Model(ids, layers.Bidirectional(layers.LSTM(128, return_sequences=True))(x))
+    return lambda ids: model(ids, training=False), model.variables
+
+
 TRANSFORMERS = {
     "keras_2x128": _keras_encoder,
     "bert_2x128": lambda: _bert(2, 128),
     "bert_4x256": lambda: _bert(4, 256),
+    "bilstm_128": _keras_lstm,
 }
 
 
@@ -56,6 +66,8 @@ def build_transformers() -> None:
     import tf_keras
 
     for name, create in TRANSFORMERS.items():
+        if (transformer_folder(name) / "case.json").exists():
+            continue
         tf_keras.utils.set_random_seed(0)
         encode, variables = create()
         network = zoo.Network(

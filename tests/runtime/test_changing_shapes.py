@@ -5,7 +5,6 @@ import pytest
 
 from tests.ops.dsl import normal
 from tf2jax import Session
-from tf2jax.runtime import interpreter
 from tf2jax.runtime.region import Region
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
 
@@ -34,7 +33,6 @@ def test_remembered_shape_arithmetic_follows_attrs_and_values(g, monkeypatch):
 @pytest.mark.parametrize("op", ["Erf", "Erfc"])
 def test_tiles_give_the_same_error_functions(g, monkeypatch, op):
     monkeypatch.setattr(Region, "_runner_for", lambda *args: None)
-    monkeypatch.setattr(interpreter, "_ELEMENTS_PER_COMPILE", 0)
     x = normal(301, 500).T
     [y] = Session(g.graph).run([getattr(g, op)(g.input())], {"x": x})
     np.testing.assert_allclose(y, np.vectorize(getattr(math, op.lower()))(x), rtol=2e-6)

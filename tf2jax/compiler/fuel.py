@@ -27,6 +27,7 @@ STOP = -1  # what `refuel` returns to end every loop
 
 _ELEMENTS_PER_UNIT = 1 << 10
 _ELEMENTS_PER_NODE = 16
+_SYMBOLIC_ELEMENTS = 1 << 14
 _MOST_PER_ITERATION = 1 << 10
 _LEAST_ON_ACCELERATOR = 16  # Each iteration is at least one launch.
 # A counted loop is faster as a scan, and has a gradient only as one, so it may run for longer.
@@ -109,6 +110,7 @@ def iteration_cost(loop: Node, operands: Sequence[Any]) -> int:
     """A rough guess, from the number of nodes and the size of what they work on."""
     values = [value.value if isinstance(value, Variable) else value for value in operands]
     sizes = [getattr(leaf, "size", 0) for leaf in jax.tree.leaves(values)]
+    sizes = [_SYMBOLIC_ELEMENTS if jax.export.is_symbolic_dim(size) else size for size in sizes]
     elements = sum(sizes) + _ELEMENTS_PER_NODE * sum(1 for _ in walk(loop.blocks[1].nodes))
     least = 1 if current_target().platform == "cpu" else _LEAST_ON_ACCELERATOR
     return min(max(int(elements) // _ELEMENTS_PER_UNIT, least), _MOST_PER_ITERATION)

@@ -4,6 +4,8 @@ Rules do that arithmetic on NumPy, which cannot hold a symbol. So a tensor with 
 tracer, and a table remembers its elements for the rules that need them at compile time.
 """
 
+import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -47,6 +49,18 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "Sub": operator.sub,
 }
 
+# The compile-time inputs that are only ever sizes or offsets. A rule may compare any other, such
+# as an axis, with a number, and a symbol would quietly count as unequal.
+_TAKES_SIZES = {
+    **dict.fromkeys(("Conv2DBackpropInput", "Conv3DBackpropInputV2", "Fill"), (0,)),
+    **dict.fromkeys(("BroadcastTo", "OneHot", "Pad", "PadV2", "Reshape", "SplitV", "Tile"), (1,)),
+    **dict.fromkeys(("ResizeBilinear", "ResizeNearestNeighbor", "TensorListFromTensor"), (1,)),
+    **dict.fromkeys(("Range", "TensorListReserve"), (0, 1)),
+    **dict.fromkeys(("Slice", "StridedSlice"), (1, 2)),
+    "TensorArrayV3": (0,),
+}
+_LIST_LENGTHS = ("TensorArraySizeV3", "TensorListLength")
+
 type _Table = dict[int, tuple[jax.Array, np.ndarray]]
 
 
@@ -57,10 +71,41 @@ def follow_symbolic_sizes(block: Block) -> None:
             node.kernel = _SymbolicKernel(node, node.kernel, table)
 
 
+def symbolic_copy(block: Block) -> tuple[Block, Callable[[Any, np.dtype[Any]], Any]]:
+    """A copy that follows symbolic sizes only into inputs that are sure to treat them right.
+
+    The function makes an argument for it out of an array of sizes.
+    """
+    table: _Table = {}
+
+    def copied(block: Block) -> Block:
+        nodes = [
+            dataclasses.replace(
+                node,
+                blocks=list(map(copied, node.blocks)),
+                kernel=node.kernel and _SymbolicKernel(node, node.kernel, table, is_strict=True),
+            )
+            for node in block.nodes
+        ]
+        return Block(block.params, nodes, block.outputs)
+
+    return copied(block), functools.partial(_remember, table)
+
+
+def _remember(table: _Table, sizes: Any, dtype: np.dtype[Any]) -> Any:
+    elements = np.array(sizes, object)
+    if not any(map(jax.export.is_symbolic_dim, elements.flat)):
+        return elements.astype(dtype)
+    parts = [jnp.asarray(element).astype(dtype) for element in elements.flat]
+    tracer = jnp.stack(parts).reshape(elements.shape)
+    table[id(tracer)] = tracer, elements
+    return tracer
+
+
 class _SymbolicKernel(Kernel):
-    def __init__(self, node: Node, kernel: Kernel, table: _Table) -> None:
+    def __init__(self, node: Node, kernel: Kernel, table: _Table, is_strict: bool = False) -> None:
         self.rule, self.roles = kernel.rule, kernel.roles
-        self._node, self._kernel, self._table = node, kernel, table
+        self._node, self._kernel, self._table, self._is_strict = node, kernel, table, is_strict
 
     def __call__(self, *inputs: Any) -> list[Any]:
         try:
@@ -78,13 +123,22 @@ class _SymbolicKernel(Kernel):
             sizes = self._compute(inputs, known, symbolic)
         if sizes is not None:
             dtypes = [value.dtype.numpy for value in self._node.outputs]
-            return list(map(self._remember, sizes, dtypes))
-        if self._node.op in _SLICES and any(map(jax.export.is_symbolic_dim, inputs[0].shape)):
-            return [_SLICES[self._node.op](*known, self._node.attrs)]
+            return list(map(functools.partial(_remember, self._table), sizes, dtypes))
+        op = self._node.op
         static = [at for at in symbolic if self.roles[at] is Role.STATIC]
+        if self._is_strict and not {*static} <= {*_TAKES_SIZES.get(op, ())}:
+            raise UnimplementedError("this input cannot follow a symbolic size")
+        if op in _SLICES and (
+            any(map(jax.export.is_symbolic_dim, inputs[0].shape))
+            or (
+                max(symbolic, default=0) > 0
+                and all(type(bound) is np.ndarray for bound in known[1:])
+            )
+        ):
+            return [_SLICES[op](_staged(inputs[0]), *known[1:], self._node.attrs)]
         if not static:
             return self._kernel(*inputs)
-        if self._node.op == "Range":
+        if op == "Range":
             start, limit, step = (value.item() for value in known)
             return [jnp.arange(start, limit, step, self._node.outputs[0].dtype.numpy)]
         # NumPy cannot make an array of a symbolic shape either, so the rule must run on JAX.
@@ -97,6 +151,8 @@ class _SymbolicKernel(Kernel):
 
     def _measure(self, inputs: Sequence[Any]) -> list[Any] | None:
         op = self._node.op
+        if op in _LIST_LENGTHS:
+            return [self.rule.function(*inputs)]
         if op not in ("Shape", "ShapeN", "Size") or not self._node.inputs[0].dtype.is_numeric:
             return None
         return [x.size if op == "Size" else x.shape for x in inputs]
@@ -124,15 +180,6 @@ class _SymbolicKernel(Kernel):
         if node.op == "Cast" and node.outputs[0].dtype.numpy.itemsize >= 4:
             return [known[0]]
         return None
-
-    def _remember(self, sizes: Any, dtype: np.dtype[Any]) -> Any:
-        elements = np.array(sizes, object)
-        if not any(map(jax.export.is_symbolic_dim, elements.flat)):
-            return elements.astype(dtype)
-        parts = [jnp.asarray(element).astype(dtype) for element in elements.flat]
-        tracer = jnp.stack(parts).reshape(elements.shape)
-        self._table[id(tracer)] = tracer, elements
-        return tracer
 
 
 def _strided_slice(value: Any, begin: Any, end: Any, strides: Any, attrs: Attrs) -> Any:

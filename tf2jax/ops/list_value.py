@@ -28,6 +28,7 @@ class TensorList(Composite):
     The tuple takes items of differing shapes, and a write to it copies no tensor. The array takes
     traced indices. Each method moves to the form that it needs; the length is always static.
     Beside the array, `is_set` marks the items that were written, or is None if all were.
+    A list of symbolic length that is all unset has an empty tuple, and `is_set` gives the length.
     """
 
     items: tuple[Tensor, ...] | Tensor
@@ -38,7 +39,8 @@ class TensorList(Composite):
 
     @property
     def size(self) -> int:
-        return len(self.items)
+        rows = self.items if self.is_set is None else self.is_set
+        return len(rows) if isinstance(rows, tuple) else rows.shape[0]
 
     @property
     def is_stacked(self) -> bool:
@@ -48,9 +50,11 @@ class TensorList(Composite):
         return replace(self, items=items, is_set=is_set)
 
     def set_mask(self) -> Tensor:
+        if self.is_set is not None:
+            return self.is_set
         if not self.is_stacked:
             return np.array([item is not None for item in self.items], bool)
-        return np.ones(self.size, bool) if self.is_set is None else self.is_set
+        return namespace_for_sizes(self.size).ones(self.size, bool)
 
     def item_shapes(self) -> set[tuple[int, ...]]:
         if self.is_stacked:
@@ -69,10 +73,10 @@ class TensorList(Composite):
 
     def separate(self) -> tuple[Tensor, ...]:
         items = self.items
-        if isinstance(items, tuple):
-            return items
         if is_traced(self.is_set):
             raise NeedsValues
+        if isinstance(items, tuple):
+            return items
         if is_traced(items):
             rows = jnp.unstack(items)
         else:
@@ -133,7 +137,7 @@ class TensorList(Composite):
     def scatter(self, indices: Tensor, values: Tensor) -> Self:
         check_rank(values, 1, "the tensor to scatter", at_least=True)
         check_rank(indices, 1, "indices")
-        if len(indices) != len(values):
+        if indices.shape[0] != values.shape[0]:
             raise InvalidArgumentError(f"there are {len(indices)} indices for {len(values)} items")
         self.check_item_shape(values.shape[1:])
         check_indices(indices, self.size)
@@ -152,6 +156,8 @@ class TensorList(Composite):
             raise InvalidArgumentError(f"the size of a list cannot be {size}")
         if size == self.size:
             return self
+        if jax.export.is_symbolic_dim(size) and self.size == 0:
+            return self.holding((), jnp.zeros(size, bool))
         extra = max(size - self.size, 0)
         if not self.is_stacked or (extra and not is_traced(self.items)):
             return self.holding(self.separate()[:size] + (None,) * extra)
@@ -192,7 +198,8 @@ class TensorList(Composite):
     def zeros_like(self) -> Self:
         if self.is_stacked:
             return self.holding(zeros_like(self.items), self.is_set)
-        return self.holding(tuple(x if x is None else zeros_like(x) for x in self.items))
+        items = tuple(x if x is None else zeros_like(x) for x in self.items)
+        return self.holding(items, self.is_set)
 
     def __add__(self, other: Self) -> Self:
         self.check_dtype(other.dtype)
@@ -314,7 +321,7 @@ def _known(shape: Shape) -> tuple[int, ...]:
 
 
 def _with_row(array: Tensor, index: Tensor, row: Tensor) -> Tensor:
-    if not len(array):
+    if array.shape[0] == 0:
         return array
     return jax.lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
 

@@ -34,6 +34,7 @@ class Executable:
         engine: Engine,
     ) -> None:
         self._engine = engine
+        self._weights = weights
         self._structure: Any = None
         self._recipes: list[Recipe] = []
         # The recipes' sources, weights and results. Copies of an executable share this list.
@@ -67,6 +68,10 @@ class Executable:
         except ValueError:
             # A variable's value may be on another device, if one node uses those of several.
             moved = list(map(self._engine.take, arguments))
+            if self._engine.batch_sharding and all(map(operator.is_, moved, arguments)):
+                moved = [
+                    x if at in self._weights else np.asarray(x) for at, x in enumerate(arguments)
+                ]
             if all(map(operator.is_, moved, arguments)):
                 raise
             return self(*moved)
@@ -129,12 +134,15 @@ class Executable:
             ]
             return [results[index] for index in self._computed]
 
-        sharding = self._engine.sharding
+        arrays = [*arguments, *self._follow_recipes(arguments)]
         layouts = [
             jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
-            for array in (*arguments, *self._follow_recipes(arguments))
+            for array, sharding in zip(
+                arrays, self._engine.shardings_for(arrays, weights), strict=True
+            )
         ]
-        return jax.jit(label_region(region), out_shardings=sharding).trace(*layouts), wanted
+        function_of_all = jax.jit(label_region(region), out_shardings=self._engine.sharding)
+        return function_of_all.trace(*layouts), wanted
 
     def _follow_recipes(self, arguments: Sequence[Any]) -> list[jax.Array]:
         sources = [arguments[recipe.source] for recipe in self._recipes]

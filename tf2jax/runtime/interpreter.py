@@ -2,7 +2,8 @@
 
 Exported models work out every Reshape's sizes with a handful of ops, and each layer repeats them.
 On a small transformer they are most of the nodes and a fifth of the time, so they are remembered.
-SciPy's error functions, which GELU needs, take a third; XLA does them in tiles of one size.
+SciPy's error functions, which GELU needs, take a third; XLA does them in tiles of one size, and
+compiling that takes less time than importing SciPy.
 """
 
 import functools
@@ -22,8 +23,7 @@ _SHAPE_OPS = {"ConcatV2", "GatherV2", "Pack", "Prod", "Slice", "StridedSlice"}
 _MAX_SIZE = 8
 _MAX_REMEMBERED = 2048
 _SLOW_ELEMENTWISE_OPS = {"Erf", "Erfc"}
-_TILE = 1 << 17
-_ELEMENTS_PER_COMPILE = 1 << 22  # SciPy gets through these while XLA compiles one op.
+_TILE = 1 << 14
 
 type _Memo = dict[Hashable, Sequence[Any]]
 
@@ -67,14 +67,9 @@ def _remembering(function: Function, memo: _Memo) -> Function:
 
 def _tiling(function: Function, rule: Callable[..., Any]) -> Function:
     """Each element of the result depends on one of the input, so padding cannot change it."""
-    elements = 0
 
     def call(x: Any) -> Sequence[Any]:
-        nonlocal elements
-        if type(x) is not np.ndarray or x.size < _TILE // 8:
-            return function(x)
-        elements += x.size
-        if elements < _ELEMENTS_PER_COMPILE:
+        if type(x) is not np.ndarray or x.size < _TILE // 4:
             return function(x)
         padded = np.zeros((-(-x.size // _TILE), _TILE), np.float32)
         content = padded.reshape(-1)[: x.size].reshape(x.shape)

@@ -13,16 +13,18 @@ from tf2jax.compiler.evaluator import to_host
 from tf2jax.compiler.partition import RegionSpec
 from tf2jax.compiler.program import Block, walk
 from tf2jax.dtypes import DType
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import InvalidArgumentError, ResourceExhaustedError
 from tf2jax.ops.resources import Composite
 from tf2jax.ops.rules import Runs
+from tf2jax.runtime.buckets import Buckets, Request
 from tf2jax.runtime.engine import Engine
+from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.interpreter import interpreted_routine
 from tf2jax.runtime.long_loops import OutOfFuel
 from tf2jax.runtime.region_inputs import NotArrays, RegionInputs, StandIns
 from tf2jax.runtime.region_tracing import CUT_SHORT, RegionTracer
 from tf2jax.runtime.statistics import totals
-from tf2jax.runtime.twins import Runner, compile_with_twins
+from tf2jax.runtime.twins import Runner, are_finite, compile_with_twins
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth, is_light
 
 MAX_EXECUTABLES = 64
@@ -48,6 +50,7 @@ class Region:
         is_on_cpu = engine.target.platform == "cpu"
         self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES, is_on_cpu)
         self._runners: dict[Hashable, Runner] = {}
+        self._buckets = Buckets(self._tracer, self._inputs.is_static, len(nodes))
         self._calls = 0
         self._lock = threading.Lock()
 
@@ -72,6 +75,9 @@ class Region:
         totals.executable_cache_misses += 1
         if runner := self._runner_for(key, inputs, arrays):
             return runner(inputs, arrays)
+        return self._run_on_numpy(key, inputs)
+
+    def _run_on_numpy(self, key: Hashable, inputs: Sequence[Any]) -> list[Any]:
         started = time.perf_counter()
         outputs = self._interpret(inputs)
         seconds = time.perf_counter() - started
@@ -83,15 +89,50 @@ class Region:
         self, key: Hashable, inputs: Sequence[Any], arrays: Sequence[Any]
     ) -> Runner | None:
         with self._lock:
-            if key not in self._runners:
-                if not (self._needs_jax or self._warmth.should_compile(key, self._calls)):
-                    return None
-                if len(self._runners) >= MAX_EXECUTABLES:
-                    del self._runners[next(iter(self._runners))]
-                self._runners[key] = compile_with_twins(
-                    self._tracer, inputs, arrays, self._inputs.weight_count, self._finish
-                )
-            return self._runners[key]
+            if runner := self._runners.get(key):
+                return runner
+            request = self._buckets.find(key, inputs)
+            if self._warmth.should_compile(key, self._calls) or (self._needs_jax and not request):
+                return self._compile(key, inputs, arrays)
+        return functools.partial(self._run_changing, key, request) if request else None
+
+    def _compile(self, key: Hashable, inputs: Sequence[Any], arrays: Sequence[Any]) -> Runner:
+        if key not in self._runners:
+            if len(self._runners) >= MAX_EXECUTABLES:
+                del self._runners[next(iter(self._runners))]
+            self._runners[key] = compile_with_twins(
+                self._tracer, inputs, arrays, self._inputs.weight_count, self._finish
+            )
+        return self._runners[key]
+
+    def _run_changing(
+        self, key: Hashable, request: Request, inputs: Sequence[Any], arrays: Sequence[Any]
+    ) -> list[Any]:
+        """Runs shapes that have no executable of their own, padded if there is a bucket."""
+        started = time.perf_counter()
+        bucket, executable = request.choice
+        outputs = None
+        try:
+            outputs = executable and self._run_padded(executable, inputs, arrays)
+        except (OutOfFuel, ResourceExhaustedError):
+            request.family.give_up()
+        if outputs is None and self._needs_jax:
+            with self._lock:
+                bucket, runner = None, self._compile(key, inputs, arrays)
+            outputs = runner(inputs, arrays)
+        elif outputs is None:
+            bucket, outputs = None, self._run_on_numpy(key, inputs)
+        request.family.record(request, bucket, time.perf_counter() - started)
+        return outputs
+
+    def _run_padded(
+        self, executable: Executable, inputs: Sequence[Any], arrays: Sequence[Any]
+    ) -> list[Any] | None:
+        result = executable(*arrays, *self._tracer.constants())
+        fed = arrays[: len(arrays) - self._inputs.weight_count]
+        if executable.needs_finite_values and not are_finite([fed, result]):
+            return None
+        return result if type(result) is list else self._finish(inputs, *result)
 
     def _finish(
         self, inputs: Sequence[Any], outputs: list[Any], updates: dict[int, Any], passed: Any

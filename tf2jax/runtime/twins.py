@@ -44,7 +44,7 @@ def compile_with_twins(
         nonlocal runs_long
         if not runs_long:
             result = executable(*arrays, *constants)
-            if is_tiled and not _are_finite([arrays[:fed], result]):
+            if is_tiled and not are_finite([arrays[:fed], result]):
                 result = twin(inputs, arrays, False)(*arrays, *constants)
             try:
                 return result if type(result) is list else finish(inputs, *result)
@@ -56,6 +56,6 @@ def compile_with_twins(
     return run
 
 
-def _are_finite(values: Any) -> bool:
+def are_finite(values: Any) -> bool:
     floats = (x for x in jax.tree.leaves(values) if getattr(x, "dtype", None) == np.float32)
     return all(np.isfinite(np.asarray(x)).all() for x in floats)

@@ -12,8 +12,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 FREE_COMPILES = 8
-_SPECULATION_SECONDS = 1.0  # what free compiles may cost while shapes show no sign of recurring
-_SHARE_SAVED = 0.5  # of a call's time on NumPy, once it is compiled
+_SPECULATION_SECONDS = 0.5  # what free compiles may cost while shapes show no sign of recurring
+SHARE_SAVED = 0.5  # of a call's time on NumPy, once it is compiled
 _MAX_REMEMBERED = 1024
 _DISPATCH_SECONDS = 150e-6  # below this, calling compiled code is no faster
 _is_eager = contextvars.ContextVar("is_eager", default=False)
@@ -27,6 +27,11 @@ def compiling_at_once() -> Iterator[None]:
         yield
     finally:
         _is_eager.reset(token)
+
+
+def compile_seconds(node_count: int) -> float:
+    """A guess, on the high side."""
+    return 0.05 + 0.003 * node_count
 
 
 def is_light(seconds: float) -> bool:
@@ -44,7 +49,7 @@ class _History:
 
 class Warmth:
     def __init__(self, node_count: int, free_compiles: int, is_on_cpu: bool) -> None:
-        self._compile_seconds = 0.05 + 0.003 * node_count
+        self._compile_seconds = compile_seconds(node_count)
         self._free_compiles = FREE_COMPILES if _is_eager.get() else free_compiles
         # Beside an accelerator NumPy is no substitute for compiled code.
         affordable = max(1, int(_SPECULATION_SECONDS / self._compile_seconds))
@@ -71,7 +76,7 @@ class Warmth:
         # Among sizes that follow from data, short streaks happen by chance.
         is_steady = history.streak >= (2 if gap == 1 else 3) + (2 if len(self._seen) > 3 else 0)
         # Going by the fastest run keeps a busy machine from making every shape look hot.
-        lost = history.runs and history.runs * history.fastest * _SHARE_SAVED
+        lost = history.runs and history.runs * history.fastest * SHARE_SAVED
         is_hot = is_steady or lost >= self._compile_seconds
         if is_hot and not is_light(history.fastest):
             del self._seen[key]

@@ -1,0 +1,48 @@
+"""Makes every region run padded at once, with padding that would show if it leaked."""
+
+import contextlib
+from unittest import mock
+
+import jax
+import numpy as np
+
+from tf2jax.runtime import padded
+from tf2jax.runtime.region import Region
+from tf2jax.runtime.size_patterns import describe, with_sizes
+
+
+def poison(shape, dtype):
+    is_float = jax.numpy.issubdtype(dtype, jax.numpy.inexact)
+    values = [np.nan, np.inf, 7e3, -np.inf, -7e3] if is_float else [101, -103, 0, 1]
+    return np.resize(np.array(values).astype(dtype), shape)
+
+
+@contextlib.contextmanager
+def padding_every_region(choose):
+    """`choose` picks, from a region's distinct sizes, one to pad. Yields the regions padded."""
+    done = []
+
+    def runner_for(region, key, inputs, arrays):
+        description = describe(inputs, region._inputs.is_static)
+        options = sorted({n for n in description[1] if 2 <= n < 1000}) if description else []
+        if not options:
+            return None
+        size = choose(options)
+        [symbol] = jax.export.symbolic_shape("n", constraints=["n >= 2", f"n <= {size + 3}"])
+        sizes = [symbol if n == size else n for n in description[1]]
+        try:
+            layouts = with_sizes(inputs, region._inputs.is_static, sizes)
+            program = region._tracer.trace_symbolically(layouts)
+            executable = program.padded_to({"n": size + 3})({"n": size})
+        except Exception:
+            return None
+        if executable is None:
+            return None
+        done.append(region)
+        return lambda *args: region._run_padded(executable, *args) or region._interpret(inputs)
+
+    with (
+        mock.patch.object(Region, "_runner_for", runner_for),
+        mock.patch.object(padded, "_blank", poison),
+    ):
+        yield done
