@@ -12,6 +12,7 @@ from tests.ops.graphs import CaseGraph, value_cases
 from tf2jax import supported_ops
 from tf2jax.graph.op_registry import find_op_def, is_custom
 from tf2jax.ops.registry import all_rules
+from tf2jax.ops.rules import XLA_NOTE
 
 ROOT = Path(__file__).parents[2]
 
@@ -64,7 +65,7 @@ def test_rules_name_only_attrs_that_one_of_their_ops_has():
         families[inspect.unwrap(function).__code__].append(rule)
     strays = {}
     for rules in families.values():
-        known = {"context", "state"}.union(*(rule.op_def.attrs for rule in rules))
+        known = {"context", "state", XLA_NOTE}.union(*(rule.op_def.attrs for rule in rules))
         for rule in rules:
             declared = inspect.signature(rule.function).parameters.values()
             named = {item.name for item in declared if item.kind is item.KEYWORD_ONLY}

@@ -181,7 +181,11 @@ class Lowering:
             for arg, value in zip(takes, inputs, strict=True)
         ]
         attrs = {name: self._callable(site, value) for name, value in site.attrs.items()}
-        if self._is_under_xla and (rule := find_rule(site.op)) and XLA_NOTE in rule.parameters.attrs:
+        if (
+            self._is_under_xla
+            and (rule := find_rule(site.op))
+            and XLA_NOTE in rule.parameters.attrs
+        ):
             attrs[XLA_NOTE] = True
         rules = shared_array_rule if self._shares_arrays else find_rule
         dtypes = site.output_dtypes

@@ -6,6 +6,7 @@ The ops of each rank and kind differ only in their `Convolution`.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Required, TypedDict, Unpack
 
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.checks import check_rank
@@ -24,6 +25,14 @@ from tf2jax_kernels.convolution_gradients import convolve_transposed, filter_gra
 from tf2jax_kernels.windows import Window
 
 _HINTS = ("use_cudnn_on_gpu",)
+
+
+class ConvolutionAttrs(TypedDict, total=False):
+    strides: Required[Sequence[int]]
+    padding: Required[str]
+    data_format: str
+    dilations: Sequence[int]
+    explicit_paddings: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -88,235 +97,89 @@ class Convolution:
 
 
 @rule("Conv2D", ignores=_HINTS)
-def conv2d(
-    x: Tensor,
-    filters: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(4, strides, padding, data_format, dilations, explicit_paddings)
-    return convolution.forward(x, filters)
+def conv2d(x: Tensor, filters: Tensor, **attrs: Unpack[ConvolutionAttrs]) -> Tensor:
+    return Convolution(4, **attrs).forward(x, filters)
 
 
 @rule("Conv2DBackpropInput", ignores=_HINTS)
 def conv2d_input_grad(
-    sizes: Static[list[int]],
-    filters: Tensor,
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
+    sizes: Static[list[int]], filters: Tensor, grad: Tensor, **attrs: Unpack[ConvolutionAttrs]
 ) -> Tensor:
     if len(sizes) == 2:  # only the height and the width
         channels = filters.shape[2]
-        is_first = has_channels_first(data_format)
+        is_first = has_channels_first(attrs["data_format"])
         sizes = [len(grad), channels, *sizes] if is_first else [len(grad), *sizes, channels]
-    convolution = Convolution(4, strides, padding, data_format, dilations, explicit_paddings)
-    return convolution.input_gradient(sizes, filters, grad)
-
-
-@rule("Conv2DBackpropInputV2", ignores=_HINTS)
-def conv2d_input_grad_like(
-    x: ShapeOnly[Tensor],
-    filters: Tensor,
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(4, strides, padding, data_format, dilations, explicit_paddings)
-    return convolution.input_gradient(x.shape, filters, grad)
-
-
-@rule("Conv2DBackpropFilter", ignores=_HINTS)
-def conv2d_filter_grad(
-    x: Tensor,
-    sizes: Static[list[int]],
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(4, strides, padding, data_format, dilations, explicit_paddings)
-    return convolution.filter_gradient(x, sizes, grad)
-
-
-@rule("Conv2DBackpropFilterV2", ignores=_HINTS)
-def conv2d_filter_grad_like(
-    x: Tensor,
-    filters: ShapeOnly[Tensor],
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(4, strides, padding, data_format, dilations, explicit_paddings)
-    return convolution.filter_gradient(x, filters.shape, grad)
+    return Convolution(4, **attrs).input_gradient(sizes, filters, grad)
 
 
 @rule("DepthwiseConv2dNative")
-def depthwise(
-    x: Tensor,
-    filters: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(
-        4, strides, padding, data_format, dilations, explicit_paddings, is_depthwise=True
-    )
-    return convolution.forward(x, filters)
-
-
-@rule("DepthwiseConv2dNativeBackpropInput")
-def depthwise_input_grad(
-    sizes: Static[list[int]],
-    filters: Tensor,
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(
-        4, strides, padding, data_format, dilations, explicit_paddings, is_depthwise=True
-    )
-    return convolution.input_gradient(sizes, filters, grad)
-
-
-@rule("DepthwiseConv2dNativeBackpropFilter")
-def depthwise_filter_grad(
-    x: Tensor,
-    sizes: Static[list[int]],
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(
-        4, strides, padding, data_format, dilations, explicit_paddings, is_depthwise=True
-    )
-    return convolution.filter_gradient(x, sizes, grad)
+def depthwise(x: Tensor, filters: Tensor, **attrs: Unpack[ConvolutionAttrs]) -> Tensor:
+    return Convolution(4, **attrs, is_depthwise=True).forward(x, filters)
 
 
 @rule("Conv3D")
 def conv3d(
-    x: Tensor,
-    filters: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str = "NDHWC",
-    dilations: Sequence[int],
+    x: Tensor, filters: Tensor, *, _XlaMustCompile: bool = False, **attrs: Unpack[ConvolutionAttrs]
 ) -> Tensor:
-    _check_groups(x, filters, data_format, 1)
-    convolution = Convolution(5, strides, padding, data_format, dilations)
-    return convolution.forward(x, filters)
+    # TensorFlow's own kernel has no groups, so Keras hands a grouped one to XLA.
+    if not _XlaMustCompile:
+        _check_groups(x, filters, attrs["data_format"], 1)
+    return Convolution(5, **attrs).forward(x, filters)
 
 
-@rule("Conv3DBackpropInputV2")
-def conv3d_input_grad(
-    sizes: Static[list[int]],
-    filters: Tensor,
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str = "NDHWC",
-    dilations: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(5, strides, padding, data_format, dilations)
-    return convolution.input_gradient(sizes, filters, grad)
+def _register_input_grad(op_type: str, rank: int, is_depthwise: bool = False) -> None:
+    @rule(op_type)
+    def input_grad(
+        sizes: Static[list[int]], filters: Tensor, grad: Tensor, **attrs: Unpack[ConvolutionAttrs]
+    ) -> Tensor:
+        convolution = Convolution(rank, **attrs, is_depthwise=is_depthwise)
+        return convolution.input_gradient(sizes, filters, grad)
 
 
-@rule("Conv3DBackpropInput")
-def conv3d_input_grad_like(
-    x: ShapeOnly[Tensor],
-    filters: Tensor,
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(5, strides, padding, "NDHWC", dilations)
-    return convolution.input_gradient(x.shape, filters, grad)
+def _register_filter_grad(op_type: str, rank: int, is_depthwise: bool = False) -> None:
+    @rule(op_type, ignores=_HINTS)
+    def filter_grad(
+        x: Tensor, sizes: Static[list[int]], grad: Tensor, **attrs: Unpack[ConvolutionAttrs]
+    ) -> Tensor:
+        return Convolution(rank, **attrs, is_depthwise=is_depthwise).filter_gradient(x, sizes, grad)
 
 
-@rule("Conv3DBackpropFilterV2")
-def conv3d_filter_grad(
-    x: Tensor,
-    sizes: Static[list[int]],
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str = "NDHWC",
-    dilations: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(5, strides, padding, data_format, dilations)
-    return convolution.filter_gradient(x, sizes, grad)
+def _register_grads_like(input_op: str, filter_op: str, rank: int) -> None:
+    """The versions that take a tensor where the others take its sizes."""
+
+    @rule(input_op, ignores=_HINTS)
+    def input_grad(
+        x: ShapeOnly[Tensor], filters: Tensor, grad: Tensor, **attrs: Unpack[ConvolutionAttrs]
+    ) -> Tensor:
+        return Convolution(rank, **attrs).input_gradient(x.shape, filters, grad)
+
+    @rule(filter_op, ignores=_HINTS)
+    def filter_grad(
+        x: Tensor, filters: ShapeOnly[Tensor], grad: Tensor, **attrs: Unpack[ConvolutionAttrs]
+    ) -> Tensor:
+        return Convolution(rank, **attrs).filter_gradient(x, filters.shape, grad)
 
 
-@rule("Conv3DBackpropFilter")
-def conv3d_filter_grad_like(
-    x: Tensor,
-    filters: ShapeOnly[Tensor],
-    grad: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int],
-) -> Tensor:
-    convolution = Convolution(5, strides, padding, "NDHWC", dilations)
-    return convolution.filter_gradient(x, filters.shape, grad)
+_register_input_grad("DepthwiseConv2dNativeBackpropInput", 4, is_depthwise=True)
+_register_input_grad("Conv3DBackpropInputV2", 5)
+_register_filter_grad("Conv2DBackpropFilter", 4)
+_register_filter_grad("DepthwiseConv2dNativeBackpropFilter", 4, is_depthwise=True)
+_register_filter_grad("Conv3DBackpropFilterV2", 5)
+_register_grads_like("Conv2DBackpropInputV2", "Conv2DBackpropFilterV2", 4)
+_register_grads_like("Conv3DBackpropInput", "Conv3DBackpropFilter", 5)
 
 
 @rule("Conv")
 def conv(
-    x: Tensor,
-    filters: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
-    batch_dims: int,
-    groups: int,
+    x: Tensor, filters: Tensor, *, batch_dims: int, groups: int, **attrs: Unpack[ConvolutionAttrs]
 ) -> Tensor:
     if batch_dims < 0 or filters.ndim not in (4, 5):
         raise InvalidArgumentError("Conv needs two or three spatial axes, and batch_dims >= 0")
     check_rank(x, batch_dims + filters.ndim - 1, "the input")
     batch = x.shape[:batch_dims]
     x = x.reshape(math.prod(batch), *x.shape[batch_dims:])
-    _check_groups(x, filters, data_format, groups)
-    convolution = Convolution(x.ndim, strides, padding, data_format, dilations, explicit_paddings)
-    y = convolution.forward(x, filters)
+    _check_groups(x, filters, attrs["data_format"], groups)
+    y = Convolution(x.ndim, **attrs).forward(x, filters)
     return y.reshape(*batch, *y.shape[1:])
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Unpack
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.ops import activations
-from tf2jax.ops.convolution import Convolution
+from tf2jax.ops.convolution import Convolution, ConvolutionAttrs
 from tf2jax.ops.image.resize import resize_bilinear
 from tf2jax.ops.normalization import normalize
 from tf2jax.ops.padding import mirror_pad
@@ -86,20 +87,15 @@ def fused_conv2d(
     args: Sequence[Tensor],
     host_args: Sequence[Tensor],
     *,
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
     fused_ops: Sequence[str],
     epsilon: float,
     leakyrelu_alpha: float,
+    **attrs: Unpack[ConvolutionAttrs],
 ) -> Tensor:
     if host_args or x.dtype.kind != "f":
         raise UnimplementedError("the quantised form of this op is not supported")
-    convolution = Convolution(4, strides, padding, data_format, dilations, explicit_paddings)
-    y = convolution.forward(x, filters)
-    return _epilogue(y, args, fused_ops, epsilon, leakyrelu_alpha, data_format)
+    y = Convolution(4, **attrs).forward(x, filters)
+    return _epilogue(y, args, fused_ops, epsilon, leakyrelu_alpha, attrs["data_format"])
 
 
 @rule("_UnaryOpsComposition")

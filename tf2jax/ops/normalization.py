@@ -1,6 +1,9 @@
 """Batch normalisation, local response normalisation, and their gradient ops."""
 
+import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -84,30 +87,12 @@ def fused_batch_norm(
 
 
 @rule("FusedBatchNormV3", widen=True)
+@functools.wraps(fused_batch_norm, assigned=())
 def fused_batch_norm_v3(
-    x: Tensor,
-    scale: Tensor,
-    offset: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    *,
-    epsilon: float,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
-) -> tuple[Tensor, ...]:
-    outputs = fused_batch_norm(
-        x,
-        scale,
-        offset,
-        mean,
-        variance,
-        epsilon=epsilon,
-        exponential_avg_factor=exponential_avg_factor,
-        data_format=data_format,
-        is_training=is_training,
-    )
-    return (*outputs, namespace(x).zeros((), scale.dtype))
+    x: Tensor, scale: Tensor, *others: Tensor, **attrs: Any
+) -> Sequence[Tensor]:
+    """It takes the same inputs and attrs, and also returns scratch space."""
+    return *fused_batch_norm(x, scale, *others, **attrs), namespace(x).zeros((), scale.dtype)
 
 
 @rule("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", widen=True)

@@ -6,7 +6,7 @@ TensorFlow's kernels disagree on ties and NaNs, and each rule follows its own.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,14 @@ from tf2jax_kernels.windows import Window, overlap_add, patches, spread_out
 _NEAR_MAXIMUM = 1e-5
 
 
+class _Attrs(TypedDict):
+    ksize: Sequence[int]
+    strides: Sequence[int]
+    padding: str
+    data_format: NotRequired[str]
+    explicit_paddings: NotRequired[Sequence[int]]
+
+
 def _window(
     shape: Sequence[int],
     ksize: Sequence[int],
@@ -55,27 +63,19 @@ def _images(value: Tensor, data_format: str) -> Tensor:
 
 
 @rule("AvgPool", "AvgPool3D")
-def average_pool(
-    x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str, data_format: str
-) -> Tensor:
+def average_pool(x: Tensor, **attrs: Unpack[_Attrs]) -> Tensor:
+    data_format = attrs["data_format"]
     x = _images(x, data_format)
-    window = _window(x.shape, ksize, strides, padding, data_format)
+    window = _window(x.shape, **attrs)
     return from_channels_last(pooling.average_pool(x, window), data_format)
 
 
 @rule("AvgPoolGrad", "AvgPool3DGrad", widen=True)
-def average_pool_grad(
-    sizes: Static[list[int]],
-    grad: Tensor,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-) -> Tensor:
+def average_pool_grad(sizes: Static[list[int]], grad: Tensor, **attrs: Unpack[_Attrs]) -> Tensor:
+    data_format = attrs["data_format"]
     grad = _images(grad, data_format)
     shape = channels_last_order(sizes, grad.ndim, data_format, "orig_input_shape")
-    window = _window(shape, ksize, strides, padding, data_format)
+    window = _window(shape, **attrs)
     check_output_shape(grad, shape, window, shape[-1], "grad")
     shares = grad / pooling.element_counts(shape, window).astype(grad.dtype)
     if grad.size == 0:
@@ -140,19 +140,12 @@ def _with_selection(
 
 
 @rule("MaxPool")
-def max_pool(
-    x: Tensor,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    explicit_paddings: Sequence[int] = (),
-) -> Tensor:
+def max_pool(x: Tensor, **attrs: Unpack[_Attrs]) -> Tensor:
+    ksize, strides, data_format = attrs["ksize"], attrs["strides"], attrs["data_format"]
     x = _images(x, data_format)
     if channels_last_order(ksize, 4, data_format, "ksize")[-1] > 1:
         return from_channels_last(_pool_channels(x, ksize, strides, data_format), data_format)
-    window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    window = _window(x.shape, **attrs)
     y = _with_selection(
         functools.partial(pooling.max_pool, window=window, floor=finite_limits(x.dtype)[0]),
         x,
@@ -191,11 +184,10 @@ def max_pool_v2(
 
 
 @rule("MaxPool3D")
-def max_pool_3d(
-    x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str, data_format: str
-) -> Tensor:
+def max_pool_3d(x: Tensor, **attrs: Unpack[_Attrs]) -> Tensor:
+    data_format = attrs["data_format"]
     x = _images(x, data_format)
-    window = _window(x.shape, ksize, strides, padding, data_format)
+    window = _window(x.shape, **attrs)
     y = _with_selection(
         functools.partial(pooling.max_pool, window=window, floor=-np.inf),
         x,
@@ -205,20 +197,11 @@ def max_pool_3d(
 
 
 @rule("MaxPoolGrad", widen=True)
-def max_pool_grad(
-    x: Tensor,
-    y: ShapeOnly[Tensor],
-    grad: Tensor,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    explicit_paddings: Sequence[int] = (),
-) -> Tensor:
+def max_pool_grad(x: Tensor, y: ShapeOnly[Tensor], grad: Tensor, **attrs: Unpack[_Attrs]) -> Tensor:
+    data_format = attrs["data_format"]
     check_same_shape(y, grad)
     x, grad = _images(x, data_format), _images(grad, data_format)
-    window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    window = _window(x.shape, **attrs)
     check_output_shape(grad, x.shape, window, x.shape[-1], "grad")
     pieces = spread_to_taps(grad, _winners(x, window))
     return from_channels_last(overlap_add(pieces, window, x.shape), data_format)
@@ -241,19 +224,11 @@ def max_pool_grad_v2(
 
 
 @rule("MaxPool3DGrad", widen=True)
-def max_pool_3d_grad(
-    x: Tensor,
-    y: Tensor,
-    grad: Tensor,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-) -> Tensor:
+def max_pool_3d_grad(x: Tensor, y: Tensor, grad: Tensor, **attrs: Unpack[_Attrs]) -> Tensor:
+    data_format = attrs["data_format"]
     check_same_shape(y, grad)
     x, y, grad = (_images(value, data_format) for value in (x, y, grad))
-    window = _window(x.shape, ksize, strides, padding, data_format)
+    window = _window(x.shape, **attrs)
     check_output_shape(grad, x.shape, window, x.shape[-1], "grad")
     xp, shares = namespace(x), grad[..., None, :]
     # TensorFlow multiplies by the mask, so a NaN gradient reaches the whole window.
@@ -262,19 +237,11 @@ def max_pool_3d_grad(
 
 
 @rule("MaxPoolGradGrad", "MaxPool3DGradGrad")
-def max_pool_grad_grad(
-    x: Tensor,
-    y: Tensor,
-    grad: Tensor,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-) -> Tensor:
+def max_pool_grad_grad(x: Tensor, y: Tensor, grad: Tensor, **attrs: Unpack[_Attrs]) -> Tensor:
+    data_format = attrs["data_format"]
     check_same_shape(x, grad)
     x, y, grad = (_images(value, data_format) for value in (x, y, grad))
-    window = _window(x.shape, ksize, strides, padding, data_format)
+    window = _window(x.shape, **attrs)
     check_output_shape(y, x.shape, window, x.shape[-1], "orig_output")
     matches = (patches(x, window) == y[..., None, :]) & _is_inside(x.shape, window, namespace(x))
     return from_channels_last(chosen_taps(patches(grad, window), _first_true(matches)), data_format)
@@ -298,17 +265,12 @@ def max_pool_grad_grad_v2(
 
 @rule("MaxPoolWithArgmax")
 def max_pool_with_argmax(
-    x: Tensor,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    include_batch_in_index: bool,
+    x: Tensor, *, include_batch_in_index: bool, **attrs: Unpack[_Attrs]
 ) -> tuple[Tensor, Tensor]:
     check_rank(x, 4, "the input")
     if x.size == 0:
         raise InvalidArgumentError(f"the input must not be empty, but has shape {list(x.shape)}")
-    window = _window(x.shape, ksize, strides, padding)
+    window = _window(x.shape, **attrs)
     numbered = (len(x) if include_batch_in_index else 1, *x.shape[1:])
     indices = namespace(x).arange(math.prod(numbered), dtype=np.int64).reshape(numbered)
     mask = _winners(x, window)
@@ -328,16 +290,12 @@ def max_pool_grad_with_argmax(
     grad: Tensor,
     argmax: Tensor,
     *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
     include_batch_in_index: bool,
+    **attrs: Unpack[_Attrs],
 ) -> Tensor:
     check_rank(x, 4, "the input")
     check_same_shape(grad, argmax)
-    check_output_shape(
-        grad, x.shape, _window(x.shape, ksize, strides, padding), x.shape[-1], "grad"
-    )
+    check_output_shape(grad, x.shape, _window(x.shape, **attrs), x.shape[-1], "grad")
     indices = _flat_indices(x.shape, argmax, include_batch_in_index)
     xp, size = namespace(grad), math.prod(x.shape)
     # TensorFlow skips indices that are out of range; here they go to a spare last element.
@@ -352,14 +310,12 @@ def max_pool_grad_grad_with_argmax(
     grad: Tensor,
     argmax: Tensor,
     *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
     include_batch_in_index: bool,
+    **attrs: Unpack[_Attrs],
 ) -> Tensor:
     check_rank(x, 4, "the input")
     check_same_shape(x, grad)
-    window = _window(x.shape, ksize, strides, padding)
+    window = _window(x.shape, **attrs)
     check_output_shape(argmax, x.shape, window, x.shape[-1], "argmax")
     indices = _flat_indices(x.shape, argmax, include_batch_in_index)
     check_indices(indices, grad.size, "argmax")

@@ -17,7 +17,10 @@ from tf2jax.formats.attr_values import Attrs
 from tf2jax.graph.op_def import ArgDef, OpDef
 from tf2jax.graph.op_registry import op_def
 from tf2jax.ops.resources import OpContext
-from tf2jax.ops.signature import Role, attr_argument, input_role
+from tf2jax.ops.signature import Role, attr_argument, input_role, keyword_parameters
+
+XLA_NOTE = "_XlaMustCompile"
+"""The attr of a `jit_compile` call, which lowering passes on to the nodes inside it."""
 
 _HALVES = frozenset({DType.float16.numpy, DType.bfloat16.numpy})
 _NUMPY_VALUES = (np.ndarray, np.generic)
@@ -86,7 +89,7 @@ class Parameters:
         definition = rule.op_def
         declared = inspect.signature(rule.function, eval_str=True).parameters.values()
         positional = [item for item in declared if item.kind < item.VAR_POSITIONAL]
-        keywords = {item.name: item for item in declared if item.kind is item.KEYWORD_ONLY}
+        keywords = {item.name: item for item in keyword_parameters(declared)}
         required = sum(item.default is item.empty for item in positional)
         if not required <= len(definition.inputs) <= len(positional):
             raise InvalidArgumentError(
@@ -106,7 +109,9 @@ class Parameters:
                     f"the rule for {rule.op_type} takes {name!r}, which is not an attr of the op"
                 )
         self.attrs = {
-            name: item.annotation for name, item in keywords.items() if name in definition.attrs
+            name: item.annotation
+            for name, item in keywords.items()
+            if name in definition.attrs or name == XLA_NOTE
         }
         # Results are cast to the declared dtypes, which honours the attrs that only name those.
         implied = set(definition.inferred_attrs)
@@ -130,6 +135,7 @@ class Kernel:
         self._keywords = {
             name: attr_argument(attrs[name], annotation)
             for name, annotation in parameters.attrs.items()
+            if name != XLA_NOTE or name in attrs
         }
         if parameters.takes_context:
             self._keywords["context"] = context

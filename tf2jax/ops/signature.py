@@ -1,8 +1,9 @@
 """The annotations of a rule's parameters, and the conversions that they ask for."""
 
 import enum
+import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,19 @@ def input_role(annotation: Any, is_list: bool) -> tuple[Role, Callable[[Any, str
         is_nested = typing.get_origin(typing.get_args(wanted)[0]) is list
         return role, _as_rows if is_nested else _as_list
     return role, lambda value, name: np.asarray(value)
+
+
+def keyword_parameters(declared: Iterable[inspect.Parameter]) -> Iterator[inspect.Parameter]:
+    """The keyword-only parameters; `**attrs: Unpack[T]` gives an optional one for each key of T."""
+    for item in declared:
+        if item.kind is item.KEYWORD_ONLY:
+            yield item
+        elif typing.get_origin(item.annotation) is typing.Unpack and item.kind is item.VAR_KEYWORD:
+            [keys] = typing.get_args(item.annotation)
+            for name, annotation in typing.get_type_hints(keys).items():
+                yield inspect.Parameter(
+                    name, item.KEYWORD_ONLY, default=None, annotation=annotation
+                )
 
 
 def attr_argument(value: Attr, annotation: Any) -> Any:

@@ -1,8 +1,9 @@
 """Slices and strided slices, read or written, at positions that may be traced."""
 
 import functools
+import operator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,17 @@ from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Known, Static, Tensor
 from tf2jax.ops.support import updated
 from tf2jax_kernels.arrays import is_traced, namespace
+
+
+class SliceMasks(TypedDict):
+    begin_mask: int
+    end_mask: int
+    ellipsis_mask: int
+    new_axis_mask: int
+    shrink_axis_mask: int
+
+
+_ordered = operator.itemgetter(*SliceMasks.__annotations__)
 
 
 @dataclass
@@ -116,7 +128,7 @@ def _strided_window(
     begin: Tensor,
     end: Tensor,
     strides: list[int],
-    masks: tuple[int, int, int, int, int],
+    masks: tuple[int, ...],
 ) -> _Window:
     open_begin, open_end, ellipsis, new_axis, shrink = masks
     count = len(strides)
@@ -176,19 +188,13 @@ def strided_slice(
     begin: Known[Tensor],
     end: Known[Tensor],
     strides: Static[list[int]],
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    **masks: Unpack[SliceMasks],
 ) -> Tensor:
-    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     if type(value) is np.ndarray and begin.ndim == end.ndim == 1:
         bounds = tuple(begin.tolist()), tuple(end.tolist()), tuple(strides)
-        index, shape = _numpy_index(value.shape, *bounds, masks)
+        index, shape = _numpy_index(value.shape, *bounds, _ordered(masks))
         return value[index].reshape(shape) if 0 not in shape else zeros(shape, value)
-    return _strided_window(value.shape, begin, end, strides, masks).read(value)
+    return _strided_window(value.shape, begin, end, strides, _ordered(masks)).read(value)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -197,7 +203,7 @@ def _numpy_index(
     begin: tuple[int, ...],
     end: tuple[int, ...],
     strides: tuple[int, ...],
-    masks: tuple[int, int, int, int, int],
+    masks: tuple[int, ...],
 ) -> tuple[tuple[Any, ...], list[int]]:
     """Host code takes the same few slices again and again."""
     window = _strided_window(shape, np.array(begin, int), np.array(end, int), list(strides), masks)
@@ -211,15 +217,9 @@ def strided_slice_grad(
     end: Known[Tensor],
     strides: Static[list[int]],
     grad: Tensor,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    **masks: Unpack[SliceMasks],
 ) -> Tensor:
-    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    window = _strided_window(tuple(shape), begin, end, strides, masks)
+    window = _strided_window(tuple(shape), begin, end, strides, _ordered(masks))
     if list(grad.shape) != window.shape:
         raise InvalidArgumentError(f"dy has shape {list(grad.shape)}, but the slice {window.shape}")
     return window.write(zeros(shape, grad), grad)
@@ -232,15 +232,9 @@ def strided_slice_update(
     end: Known[Tensor],
     strides: Static[list[int]],
     value: Tensor,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    **masks: Unpack[SliceMasks],
 ) -> Tensor:
-    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    window = _strided_window(target.shape, begin, end, strides, masks)
+    window = _strided_window(target.shape, begin, end, strides, _ordered(masks))
     if 0 in window.shape:
         return target
     xp = jnp if window.offsets else namespace(target, value)

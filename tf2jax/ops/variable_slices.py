@@ -1,6 +1,7 @@
 """Ops that read or update part of a variable."""
 
 from collections.abc import Callable, Sequence
+from typing import Unpack
 
 from tf2jax.dtypes import DType
 from tf2jax.ops.checks import check_indices, require
@@ -10,7 +11,7 @@ from tf2jax.ops.resources import Variable
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.scatter import scatter_nd, scatter_rows
 from tf2jax.ops.signature import Known, Static, Tensor
-from tf2jax.ops.slicing import strided_slice_update
+from tf2jax.ops.slicing import SliceMasks, strided_slice_update
 from tf2jax.ops.support import Update, repeat_while
 from tf2jax.ops.variables import read_resource
 from tf2jax_kernels.arrays import namespace
@@ -113,20 +114,9 @@ def _register_slice_assign(op_type: str, read: Reader) -> None:
         value: Tensor,
         *,
         T: DType,
-        begin_mask: int,
-        end_mask: int,
-        ellipsis_mask: int,
-        new_axis_mask: int,
-        shrink_axis_mask: int,
+        **masks: Unpack[SliceMasks],
     ) -> Variable:
-        result = strided_slice_update(
-            *(read(variable, T), begin, end, strides, value),
-            begin_mask=begin_mask,
-            end_mask=end_mask,
-            ellipsis_mask=ellipsis_mask,
-            new_axis_mask=new_axis_mask,
-            shrink_axis_mask=shrink_axis_mask,
-        )
+        result = strided_slice_update(read(variable, T), begin, end, strides, value, **masks)
         variable.assign(result)
         return variable
 

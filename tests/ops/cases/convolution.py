@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.ops.dsl import Case, const, f16, f32, i8, i32, integers, normal
+from tests.ops.dsl import Case, Function, Op, const, f16, f32, i8, i32, integers, normal
 from tf2jax.dtypes import DType
 
 SAME = {"strides": [1, 2, 2, 1], "padding": "SAME"}
@@ -107,4 +107,14 @@ CASES = [
     Case("Dilation2DBackpropFilter", "ties", [*TIED, normal(2, 3, 7, 3)], MORPHOLOGY),
     Case("ExtractImagePatches", "dilated", [IMAGES], MORPHOLOGY | {"ksizes": [1, 2, 3, 1]}),
     Case("ExtractVolumePatches", "same", [VOLUMES], VOLUME | {"ksizes": [1, 2, 3, 2, 1]}),
+    Case(
+        "PartitionedCall",
+        "grouped_conv3d_for_xla",
+        [VOLUMES, CUBES[:, :, :, :2]],
+        {
+            "f": Function([DType.float32] * 2, lambda *inputs: [Op("Conv3D", inputs, VOLUME)]),
+            "Tout": [DType.float32],
+            "_XlaMustCompile": True,
+        },
+    ),
 ]
