@@ -7,6 +7,7 @@ import numpy as np
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
+from tf2jax.formats.attr_values import Shape
 from tf2jax.limits import check_tensor_size
 from tf2jax.ops.checks import check_rank
 from tf2jax.ops.registry import rule
@@ -38,6 +39,12 @@ def fill(dims: Static[list[int]], value: Tensor) -> Tensor:
 def empty(shape: Static[list[int]], *, dtype: DType) -> Tensor:
     check_tensor_size(shape, dtype.numpy.itemsize)
     return np.broadcast_to(zero(dtype.numpy), shape)
+
+
+@rule("FakeParam")
+def fake_param(*, dtype: DType, shape: Shape) -> Tensor:
+    """What one branch of a conditional returns where only the other has an intermediate."""
+    return empty([max(size, 0) for size in shape.dims or ()], dtype=dtype)
 
 
 @rule("ZerosLike")

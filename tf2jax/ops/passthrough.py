@@ -1,5 +1,6 @@
 """Ops that hand their input on unchanged, perhaps checking it or cutting its gradient."""
 
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -27,6 +28,12 @@ def guarantee_const(value: Tensor, *, T: DType) -> Tensor:
     if T is DType.resource:
         raise InvalidArgumentError("a resource handle cannot be guaranteed constant; read it first")
     return value
+
+
+@rule("DeviceIndex", effect=Effect.NONE)
+def device_index(*, device_names: Sequence[str]) -> int:
+    """It chooses among implementations of one function, and the CPU's compiles everywhere."""
+    return [*device_names, "CPU"].index("CPU")
 
 
 @rule("StopGradient")

@@ -1,6 +1,18 @@
 import numpy as np
 
-from tests.ops.dsl import Case, Function, Op, boolean, const, f32, i32, normal, strings, variable
+from tests.ops.dsl import (
+    Case,
+    Function,
+    Op,
+    boolean,
+    const,
+    f32,
+    i32,
+    normal,
+    shape,
+    strings,
+    variable,
+)
 from tf2jax.dtypes import DType
 
 FLOAT, INT, HANDLE = DType.float32, DType.int32, DType.resource
@@ -103,4 +115,13 @@ CASES = [
     ),
     Case("Switch", "dead_output", [normal(2), boolean(True)], outputs=[0]),
     Case("Switch", "live_output", [normal(2), boolean(True)], outputs=[1]),
+    Case("DeviceIndex", "listed", attrs={"device_names": ["GPU", "CPU", "TPU"]}),
+    Case("DeviceIndex", "absent", attrs={"device_names": ["GPU"]}),
+    Case("FakeParam", "partial", attrs={"dtype": FLOAT, "shape": shape(2, -1)}),
+    Case(
+        "Identity",
+        "locked",
+        [f32(1)],
+        after=[Op("ConsumeMutexLock", [Op("MutexLock", [Op("MutexV2")])])],
+    ),
 ]
