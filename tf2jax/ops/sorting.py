@@ -20,6 +20,8 @@ from tf2jax_kernels.arrays import namespace
 _MAX_LINEAR_SEARCH = 16
 # Up to this k, one pass over the values for each result beats sorting them.
 _MAX_PASSES = 64
+# From this many values on, a partition and a small sort beat NumPy's stable sort of them all.
+_MIN_PARTITIONED = 1024
 
 
 def _largest(x: Tensor, k: int) -> Tensor:
@@ -30,6 +32,8 @@ def _largest(x: Tensor, k: int) -> Tensor:
         raise InvalidArgumentError(f"k is {k}, but must be between 0 and the axis' size, {size}")
     if k == 1:
         return arg_max(x, np.asarray(-1))[..., None]
+    if namespace(x) is np and x.size >= _MIN_PARTITIONED and 0 < k <= size // 8:
+        return _largest_by_partition(x.reshape(-1, size), k).reshape(*x.shape[:-1], k)
     if namespace(x) is np:
         return size - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :k]
     if x.dtype.kind == "f":
@@ -42,6 +46,14 @@ def _largest(x: Tensor, k: int) -> Tensor:
     if x.dtype != np.float32 and on_xla_cpu(x) and 0 < k <= min(size // 8, _MAX_PASSES):
         return _largest_by_passes(x, k)
     return jax.lax.top_k(x, k)[1]
+
+
+def _largest_by_partition(x: np.ndarray, k: int) -> Tensor:
+    """Sorts only the values that reach their row's kth largest, NaNs included."""
+    rows, columns = np.nonzero(~(x < np.partition(x, -k)[:, -k, None]))
+    order = np.lexsort([-columns, x[rows, columns], rows])
+    lasts = np.bincount(rows).cumsum() - 1
+    return columns[order[lasts[:, None] - np.arange(k)]]
 
 
 def _largest_by_passes(x: Tensor, k: int) -> Tensor:

@@ -16,6 +16,8 @@ CASES = [
     Case("TopKV2", "none", [normal(2, 3), i32(0)]),
     Case("TopKV2", "unsigned", [u8([0, 255, 7, 7]), i32(4)]),
     Case("TopKV2", "few_integers", [integers(2, 40, low=-3, high=9, dtype=np.int64), i32(5)]),
+    Case("TopKV2", "long_rows_with_ties", [f32(integers(2, 2, 300, high=99)), i32(7)]),
+    Case("TopKV2", "long_row_mostly_masked", [f32([-inf] * 1100 + [1, 2]), i32(4)]),
     Case("TopKV2", "too_many", [normal(2), i32(3)]),
     # TensorFlow's kernel for this retired op no longer loads.
     Case("TopK", "ties", [TIES[0]], {"k": 2}, want=[f32([3, 3]), i32([1, 2])]),

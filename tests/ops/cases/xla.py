@@ -233,4 +233,5 @@ CASES = [
     xla("XlaCallModule", "polymorphic", [normal(3)], module_attrs(["TPU", "CPU"])),
     xla("XlaCallModule", "wrong_rank", [normal(3, 1)], module_attrs(["TPU", "CPU"])),
     xla("XlaCallModule", "other_platforms", [normal(3)], module_attrs(["TPU", "METAL"])),
+    xla("XlaDynamicSlice", "too_large", [normal(4, 5), i32([0, 0]), i32([2, 6])]),
 ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from tf2jax.ops.registry import jax_rule, rule
 from tf2jax.ops.resources import Variable
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import Static, Tensor
+from tf2jax.ops.support import updated
 from tf2jax.ops.variables import assign_variable, read_variable
 from tf2jax.ops.xla.attrs import parse
 from tf2jax_kernels.arrays import namespace
@@ -76,13 +78,29 @@ def pad(
     return jax.lax.pad(value, fill, list(zip(low, high, interior, strict=True)))
 
 
-@jax_rule("XlaDynamicSlice")
+def _clamped_box(shape: Sequence[int], starts: Tensor, sizes: Sequence[int]) -> tuple[Any, ...]:
+    """XLA moves a slice that overhangs back into the tensor."""
+    fits = len(sizes) == len(shape) and all(0 <= n <= m for n, m in zip(sizes, shape, strict=True))
+    if not fits or starts.shape != (len(shape),):
+        raise InvalidArgumentError(
+            f"a slice of sizes {list(sizes)} at {starts} does not fit shape {list(shape)}"
+        )
+    firsts = np.clip(starts, 0, np.array(shape, int) - np.array(sizes, int)).tolist()
+    return *(slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)), ...
+
+
+# These two fill the caches of transformers' generate(), in regions whose shapes may keep changing.
+@rule("XlaDynamicSlice")
 def dynamic_slice(value: Tensor, starts: Tensor, sizes: Static[list[int]]) -> Tensor:
+    if namespace(value) is np:
+        return value[_clamped_box(value.shape, starts, sizes)]
     return jax.lax.dynamic_slice(value, starts, sizes, allow_negative_indices=False)
 
 
-@jax_rule("XlaDynamicUpdateSlice")
+@rule("XlaDynamicUpdateSlice")
 def dynamic_update_slice(value: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    if namespace(value) is np:
+        return updated(value, _clamped_box(value.shape, starts, update.shape), update)
     return jax.lax.dynamic_update_slice(value, update, starts, allow_negative_indices=False)
 
 
