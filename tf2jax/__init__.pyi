@@ -1,7 +1,9 @@
+from . import cluster as cluster
 from . import config as config
 from . import monitoring as monitoring
 from .api.composite_values import RaggedValue as RaggedValue
 from .api.composite_values import SparseValue as SparseValue
+from .api.context import Context as Context
 from .api.custom_ops import define_op as define_op
 from .api.custom_ops import load_library as load_library
 from .api.custom_ops import rule as rule
@@ -30,6 +32,8 @@ from .api.tensor_specs import TensorSpec as TensorSpec
 from .api.tensors import bitcast as bitcast
 from .api.tensors import tensor_from_proto as tensor_from_proto
 from .api.tensors import tensor_to_proto as tensor_to_proto
+from .api.tools.batch_inference import BatchReport as BatchReport
+from .api.tools.batch_inference import run_batch as run_batch
 from .api.tools.benchmarking import benchmark as benchmark
 from .api.tools.checking import check as check
 from .api.tools.inspection import inspect as inspect
@@ -122,10 +126,10 @@ from .runtime.eager.backends import CustomDevice as CustomDevice
 from .runtime.eager.backends import DeviceValue as DeviceValue
 from .runtime.eager.backends import Invocation as Invocation
 from .runtime.eager.cancellation import CancellationManager as CancellationManager
-from .runtime.eager.context import Context as Context
 from .runtime.eager.execution import ExecutionContext as ExecutionContext
 from .runtime.eager.executor import Executor as Executor
 from .runtime.eager.handle import TensorHandle as TensorHandle
 from .runtime.eager.op import Op as Op
+from .runtime.eager.parallel import ParallelDevice as ParallelDevice
 from .runtime.eager.placement import PlacementPolicy as PlacementPolicy
 from .runtime.session import Session as Session
