@@ -7,12 +7,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tf2jax.cli import bench, check, export, inspect, run
+from tf2jax.cli import batch, bench, check, export, inspect, run
 from tf2jax.cli.terminal import tell
 from tf2jax.errors import Error
 from tf2jax.limits import exhaustion_errors, time_limit
 
-_COMMANDS = (inspect, run, check, bench, export)
+_COMMANDS = (inspect, run, batch, check, bench, export)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,19 +1,16 @@
 """Turns --input and the options for made-up inputs into values by name."""
 
 import argparse
-import json
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tf2jax.api.tensor_specs import list_specs
 from tf2jax.api.tools.entry import Entry
-from tf2jax.api.tools.input_files import from_json, read_input
+from tf2jax.api.tools.input_files import read_input, read_named_inputs
 from tf2jax.api.tools.made_up import make_up_inputs
 from tf2jax.cli.options import load_model
-from tf2jax.errors import Error, InvalidArgumentError, NotFoundError
-from tf2jax.formats.array_files import read_arrays
-from tf2jax.formats.files import read_file
+from tf2jax.errors import InvalidArgumentError, NotFoundError
 
 _MOST_LISTED = 4
 
@@ -73,7 +70,7 @@ def _read(entry: Entry, option: str, args: argparse.Namespace) -> Iterator[tuple
     name, equals, source = option.partition("=")
     is_value = option.startswith(("text:", "{", "[", '"')) or os.path.exists(option)
     if not equals or is_value:
-        if named := _named_values(entry, option):
+        if named := read_named_inputs(entry, option):
             yield from named.items()
             return
         if len(entry.inputs) != 1:
@@ -84,37 +81,3 @@ def _read(entry: Entry, option: str, args: argparse.Namespace) -> Iterator[tuple
         name, source = entry.inputs[0].name, option
     spec, tensor = entry.input_spec(name), entry.input_tensor(name)
     yield name, read_input(source, spec, tensor, args.pixel_range)
-
-
-def _named_values(entry: Entry, path: str) -> dict[str, Any] | None:
-    """The content of a file that holds several inputs by name."""
-    if path.lower().endswith(".npz"):
-        arrays = read_arrays(path)
-        # numpy.savez calls an array that it is given no name for `arr_0`.
-        if not isinstance(arrays, dict) or list(arrays) == ["arr_0"]:
-            return None
-        if len(arrays) == len(entry.inputs) == 1 and not _is_input(entry, *arrays):
-            return None
-        return arrays
-    if not (path.lower().endswith(".json") and os.path.exists(path)):
-        return None
-    try:
-        values = json.loads(read_file(path))
-    except (RecursionError, ValueError) as error:
-        raise InvalidArgumentError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(values, dict):
-        return None
-    if len(entry.inputs) == 1 and not any(_is_input(entry, name) for name in values):
-        return None
-    return {
-        name: from_json(value, entry.input_spec(name), entry.input_tensor(name))
-        for name, value in values.items()
-    }
-
-
-def _is_input(entry: Entry, name: str) -> bool:
-    try:
-        entry.input_spec(name)
-    except Error:
-        return False
-    return True

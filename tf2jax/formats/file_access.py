@@ -34,13 +34,13 @@ class FileAccess:
     def for_model(cls, model_file: str, read: Places = (), write: Places = ()) -> Self:
         """The model's folder, to read, and the places that the caller adds."""
         folder = os.path.realpath(os.path.dirname(model_file))
-        writable = _real_paths(write)
+        writable = real_paths(write)
         model_file = os.path.join(folder, os.path.basename(model_file))
-        return cls((folder, *_real_paths(read), *writable), writable, model_file)
+        return cls((folder, *real_paths(read), *writable), writable, model_file)
 
     def also_restoring(self, prefix: str) -> Self:
         """Lets a checkpoint's files be read as a checkpoint, wherever their links lead."""
-        return replace(self, restorable=frozenset(_real_paths(_checkpoint_files(prefix))))
+        return replace(self, restorable=frozenset(real_paths(_checkpoint_files(prefix))))
 
     def may_read(self, path: str) -> bool:
         if not self.is_confined:
@@ -120,7 +120,7 @@ def _decode(name: str | bytes) -> str:
     return as_path(os.fsdecode(name))
 
 
-def _real_paths(places: Places) -> tuple[str, ...]:
+def real_paths(places: Places) -> tuple[str, ...]:
     is_one = isinstance(places, str) or not isinstance(places, Iterable)
     listed: Any = [places] if is_one else places
     return tuple(os.path.realpath(as_path(place, "a file or folder")) for place in listed)

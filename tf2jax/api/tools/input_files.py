@@ -13,8 +13,9 @@ import numpy as np
 
 from tf2jax.api.tensor_specs import TensorSpec
 from tf2jax.api.tools import examples
+from tf2jax.api.tools.entry import Entry
 from tf2jax.dtypes import DType
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.formats.array_files import read_arrays
 from tf2jax.formats.choices import list_choices
 from tf2jax.formats.files import read_file
@@ -71,6 +72,40 @@ def read_input(
         return _text(form, data, spec)
     except (OSError, RecursionError, ValueError) as error:
         raise InvalidArgumentError(f"cannot read {path} for {spec}: {error}") from None
+
+
+def read_named_inputs(entry: Entry, path: str) -> dict[str, Any] | None:
+    """The content of a file that holds several inputs by name."""
+    if path.lower().endswith(".npz"):
+        arrays = read_arrays(path)
+        # numpy.savez calls an array that it is given no name for `arr_0`.
+        if not isinstance(arrays, dict) or list(arrays) == ["arr_0"]:
+            return None
+        if len(arrays) == len(entry.inputs) == 1 and not _is_input(entry, *arrays):
+            return None
+        return arrays
+    if not (path.lower().endswith(".json") and os.path.exists(path)):
+        return None
+    try:
+        values = json.loads(read_file(path))
+    except (RecursionError, ValueError) as error:
+        raise InvalidArgumentError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(values, dict):
+        return None
+    if len(entry.inputs) == 1 and not any(_is_input(entry, name) for name in values):
+        return None
+    return {
+        name: from_json(value, entry.input_spec(name), entry.input_tensor(name))
+        for name, value in values.items()
+    }
+
+
+def _is_input(entry: Entry, name: str) -> bool:
+    try:
+        entry.input_spec(name)
+    except Error:
+        return False
+    return True
 
 
 def from_json(value: Any, spec: TensorSpec, tensor: Output) -> Any:
