@@ -6,7 +6,7 @@ import pytest
 from tests.ops.cases import hashing, strings, unicode
 from tests.ops.graphs import CaseGraph
 from tf2jax.errors import DataLossError, UnimplementedError
-from tf2jax.ops.summaries import summarize_start
+from tf2jax.ops.text.formatting import summarize_start
 from tf2jax.runtime.session import Session
 
 

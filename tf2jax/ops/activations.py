@@ -4,12 +4,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.arithmetic import check_same_shape, on_xla_cpu
-from tf2jax.ops.checks import check_rank
+from tf2jax.ops.checks import check_rank, check_same_shape
 from tf2jax.ops.reductions import sum_over
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
-from tf2jax.ops.support import with_partials
+from tf2jax.ops.support import on_xla_cpu, with_partials
 from tf2jax.ops.unary import absolute, sigmoid
 from tf2jax_kernels.arrays import namespace
 

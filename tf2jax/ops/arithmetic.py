@@ -13,27 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.checks import require
+from tf2jax.ops.checks import check_same_shape, require
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Known, Tensor
-from tf2jax.ops.support import stop_gradient, with_partials
+from tf2jax.ops.support import on_xla_cpu, stop_gradient, with_partials
 from tf2jax_kernels.arrays import is_traced, namespace
 from tf2jax_kernels.target import current_target
 
 # Each product adds a rounding error, so higher float powers are left to the library.
 _MAX_EXPANDED_POWER = 8
-
-
-def on_xla_cpu(*tensors: Tensor) -> bool:
-    return namespace(*tensors) is jnp and current_target().platform == "cpu"
-
-
-def check_same_shape(first: Tensor, *others: Tensor) -> None:
-    for other in others:
-        if other.shape != first.shape:
-            raise InvalidArgumentError(
-                f"the inputs must have one shape, not {list(first.shape)} and {list(other.shape)}"
-            )
 
 
 @rule("Add", "AddV2")

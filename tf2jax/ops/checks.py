@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import jax
 import numpy as np
 
+from tf2jax.dtypes import DType
 from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import is_traced, namespace
@@ -78,6 +79,14 @@ def check_rank(value: Tensor, rank: int, name: str, *, at_least: bool = False) -
         )
 
 
+def check_same_shape(first: Tensor, *others: Tensor) -> None:
+    for other in others:
+        if other.shape != first.shape:
+            raise InvalidArgumentError(
+                f"the inputs must have one shape, not {list(first.shape)} and {list(other.shape)}"
+            )
+
+
 def check_indices(indices: Tensor, size: int, name: str = "index") -> None:
     """Requires 0 <= indices < size, which JAX would clamp and NumPy would wrap."""
     if type(indices) is np.ndarray and indices.size == 1 and 0 <= indices.item() < size:
@@ -87,3 +96,16 @@ def check_indices(indices: Tensor, size: int, name: str = "index") -> None:
     else:
         valid = indices >= 0
     require(valid, lambda: f"{name} {np.asarray(indices)[~valid][0]} is not in [0, {size})")
+
+
+def expect[T](value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise InvalidArgumentError(f"expected a {kind.__name__}, but got a {type(value).__name__}")
+    return value
+
+
+def check_dtype(value: Tensor, dtype: DType) -> None:
+    # A list's `dtype` is that of its items.
+    is_array = isinstance(value, np.ndarray | np.generic | jax.Array)
+    if (actual := value.dtype if is_array else np.dtype(object)) != dtype.numpy:
+        raise InvalidArgumentError(f"expected a value of type {dtype}, but found {actual}")

@@ -10,8 +10,7 @@ import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops import unary
-from tf2jax.ops.arithmetic import check_same_shape
-from tf2jax.ops.checks import check_rank, require
+from tf2jax.ops.checks import check_rank, check_same_shape, require
 from tf2jax.ops.diagonals import matrix_diag, matrix_diag_part
 from tf2jax.ops.registry import jax_rule
 from tf2jax.ops.signature import Tensor

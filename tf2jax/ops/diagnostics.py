@@ -15,7 +15,7 @@ from tf2jax.ops.registry import host_rule, rule
 from tf2jax.ops.resources import OpContext
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import Known, Static, Tensor
-from tf2jax.ops.summaries import summarize_start
+from tf2jax.ops.text.formatting import summarize_start
 from tf2jax_kernels.arrays import is_traced, namespace
 
 _LOG_LEVELS = {

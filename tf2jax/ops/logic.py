@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.arithmetic import check_same_shape
+from tf2jax.ops.checks import check_same_shape
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import namespace

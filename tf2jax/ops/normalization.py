@@ -1,7 +1,6 @@
 """Batch normalisation, local response normalisation, and their gradient ops."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,13 +8,12 @@ import jax
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.arithmetic import check_same_shape
-from tf2jax.ops.checks import check_rank
+from tf2jax.ops.checks import check_rank, check_same_shape
 from tf2jax.ops.reductions import sum_over
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import ShapeOnly, Tensor
 from tf2jax.ops.support import stop_gradient
-from tf2jax.ops.windowing import from_channels_last, to_channels_last
+from tf2jax.ops.windowing import has_channels_first
 from tf2jax_kernels.arrays import is_traced, namespace
 from tf2jax_kernels.pooling import sum_pool
 from tf2jax_kernels.windows import Window
@@ -25,30 +23,48 @@ def _rsqrt(x: Tensor) -> Tensor:
     return 1 / np.sqrt(x) if namespace(x) is np else jax.lax.rsqrt(x)
 
 
-def _channel_sums(x: Tensor) -> Tensor:
-    return sum_over(x, tuple(range(x.ndim - 1)))
+def _channel_sums(x: Tensor, axis: int = -1) -> Tensor:
+    return sum_over(x, tuple(at for at in range(x.ndim) if at != axis % x.ndim))
 
 
-def _check_per_channel(x: Tensor, **vectors: Tensor) -> None:
+def _per_channel(vector: Tensor, x: Tensor, axis: int) -> Tensor:
+    return vector.reshape(-1, *[1] * (x.ndim - 2)) if axis == 1 else vector
+
+
+def _check_per_channel(x: Tensor, axis: int = -1, **vectors: Tensor) -> None:
     for name, vector in vectors.items():
-        if vector.shape != x.shape[-1:]:
+        if vector.shape != (x.shape[axis],):
             raise InvalidArgumentError(
-                f"{name} has shape {list(vector.shape)}, but there are {x.shape[-1]} channels"
+                f"{name} has shape {list(vector.shape)}, but there are {x.shape[axis]} channels"
             )
 
 
-def _image_or_volume(x: Tensor, data_format: str) -> Tensor:
+def _channel_axis(x: Tensor, data_format: str) -> int:
+    """Channels stay where they are: Keras spells layer normalisation with them first."""
     if x.ndim not in (4, 5):
         raise InvalidArgumentError(f"the input must have rank 4 or 5, not shape {list(x.shape)}")
-    return to_channels_last(x, data_format)
+    return 1 if has_channels_first(data_format) else -1
 
 
 def normalize(
-    x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, epsilon: float
+    x: Tensor,
+    scale: Tensor,
+    offset: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    epsilon: float,
+    axis: int = -1,
 ) -> Tensor:
-    """Batch normalisation of the last axis."""
-    _check_per_channel(x, scale=scale, offset=offset, mean=mean, variance=variance)
-    return (x - mean) * (_rsqrt(variance + epsilon) * scale) + offset
+    _check_per_channel(x, axis, scale=scale, offset=offset, mean=mean, variance=variance)
+    factor = _rsqrt(variance + epsilon) * scale
+    mean, factor, offset = (_per_channel(vector, x, axis) for vector in (mean, factor, offset))
+    return (x - mean) * factor + offset
+
+
+def _moments(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    count = x.size // x.shape[axis]
+    mean = _channel_sums(x, axis) / count
+    return mean, _channel_sums(namespace(x).square(x - _per_channel(mean, x, axis)), axis) / count
 
 
 @rule("FusedBatchNorm", "FusedBatchNormV2", widen=True)
@@ -65,25 +81,23 @@ def fused_batch_norm(
     is_training: bool,
 ) -> tuple[Tensor, ...]:
     """Returns the result, the running statistics, and the statistics that were applied."""
-    xp, last = namespace(x), _image_or_volume(x, data_format)
+    xp, axis = namespace(x), _channel_axis(x, data_format)
     # TensorFlow's gradient reaches neither the statistics given nor those returned.
     applied = running = stop_gradient(mean), stop_gradient(variance)
     if x.size == 0:
-        _check_per_channel(last, scale=scale, offset=offset)
+        _check_per_channel(x, axis, scale=scale, offset=offset)
         return (x, *[xp.full(scale.shape, np.nan, scale.dtype)] * 4)
     if is_training:
-        count = math.prod(last.shape[:-1])
-        batch_mean = _channel_sums(last) / count
-        applied = batch_mean, _channel_sums(xp.square(last - batch_mean)) / count
-        running = batch_mean, applied[1] * (count / max(count - 1, 1))
+        count, applied = x.size // x.shape[axis], _moments(x, axis)
+        running = applied[0], applied[1] * (count / max(count - 1, 1))
         if exponential_avg_factor != 1:
-            _check_per_channel(last, mean=mean, variance=variance)
+            _check_per_channel(x, axis, mean=mean, variance=variance)
             running = (
                 (1 - exponential_avg_factor) * mean + exponential_avg_factor * running[0],
                 (1 - exponential_avg_factor) * variance + exponential_avg_factor * running[1],
             )
-    y = normalize(last, scale, offset, *applied, epsilon)
-    return (from_channels_last(y, data_format), *map(stop_gradient, running + applied))
+    y = normalize(x, scale, offset, *applied, epsilon, axis)
+    return (y, *map(stop_gradient, running + applied))
 
 
 @rule("FusedBatchNormV3", widen=True)
@@ -112,19 +126,19 @@ def fused_batch_norm_grad(
     xp, unused = namespace(x), namespace(x).zeros(0, scale.dtype)
     if x.size == 0:
         return grad, xp.zeros_like(scale), xp.zeros_like(scale), unused, unused
-    grad, x = _image_or_volume(grad, data_format), _image_or_volume(x, data_format)
-    _check_per_channel(x, scale=scale, mean=mean, variance=variance)
-    mean, variance, count = stop_gradient(mean), stop_gradient(variance), math.prod(x.shape[:-1])
+    axis = _channel_axis(x, data_format)
+    _check_per_channel(x, axis, scale=scale, mean=mean, variance=variance)
+    mean, variance, count = stop_gradient(mean), stop_gradient(variance), x.size // x.shape[axis]
     if is_training and is_traced(x):
         # The statistics came from x, so second derivatives must follow them back to it.
-        own_mean = _channel_sums(x) / count
-        own_variance = _channel_sums(xp.square(x - own_mean)) / count
-        mean, variance = _varying_as(mean, own_mean), _varying_as(variance, own_variance)
-    inverse, centered = _rsqrt(variance + epsilon), x - mean
-    offset_grad, moment = _channel_sums(grad), _channel_sums(grad * centered)
+        mean, variance = map(_varying_as, (mean, variance), _moments(x, axis))
+    spread = functools.partial(_per_channel, x=x, axis=axis)
+    inverse, centered = _rsqrt(variance + epsilon), x - spread(mean)
+    offset_grad, moment = _channel_sums(grad, axis), _channel_sums(grad * centered, axis)
     if is_training:
-        grad = grad - offset_grad / count - centered * (inverse * inverse * (moment / count))
-    x_grad = from_channels_last(grad * (scale * inverse), data_format)
+        slope = inverse * inverse * (moment / count)
+        grad = grad - spread(offset_grad / count) - centered * spread(slope)
+    x_grad = grad * spread(scale * inverse)
     return x_grad, moment * inverse, offset_grad, unused, unused
 
 

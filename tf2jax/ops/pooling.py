@@ -13,8 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
-from tf2jax.ops.arithmetic import check_same_shape
-from tf2jax.ops.checks import check_indices, check_rank
+from tf2jax.ops.checks import check_indices, check_rank, check_same_shape
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import ShapeOnly, Static, Tensor
 from tf2jax.ops.support import finite_limits, stop_gradient, updated
@@ -28,10 +27,11 @@ from tf2jax.ops.windowing import (
 )
 from tf2jax_kernels import pooling
 from tf2jax_kernels.arrays import is_traced, namespace
-from tf2jax_kernels.windows import Window, overlap_add, patches, spread_out
+from tf2jax_kernels.windows import Window, overlap_add, patches, spread_out, taps
 
 # MaxPool3DGrad gives the whole gradient to every element this close to the maximum.
 _NEAR_MAXIMUM = 1e-5
+_MAX_COMPARED_TAPS = 64
 
 
 class _Attrs(TypedDict):
@@ -80,7 +80,15 @@ def average_pool_grad(sizes: Static[list[int]], grad: Tensor, **attrs: Unpack[_A
     shares = grad / pooling.element_counts(shape, window).astype(grad.dtype)
     if grad.size == 0:
         return namespace(grad).zeros(sizes, grad.dtype)
-    return from_channels_last(pooling.sum_pool(*spread_out(shares, window, shape)), data_format)
+    # A window that never moves along an axis cannot overlap itself there.
+    axes = zip(window.sizes, window.strides, grad.shape[1:-1], strict=True)
+    window = window._replace(strides=tuple(max(k, s) if n == 1 else s for k, s, n in axes))
+    if is_traced(grad) and not window.overlaps:
+        layout = (*grad.shape[:-1], window.tap_count, shape[-1])
+        spread = overlap_add(jnp.broadcast_to(shares[..., None, :], layout), window, shape)
+    else:
+        spread = pooling.sum_pool(*spread_out(shares, window, shape))
+    return from_channels_last(spread, data_format)
 
 
 def _is_inside(shape: Sequence[int], window: Window, xp: Any) -> Tensor:
@@ -115,8 +123,27 @@ def first_maxima(values: Tensor, inside: Tensor, best: Tensor) -> Tensor:
     return _first_true(is_best | (_first_true(inside) & (values != values)))
 
 
+def _winning_taps(x: Tensor, window: Window) -> Tensor:
+    """The position that `first_maxima` marks, found in one pass that stores no patches."""
+    first = _is_inside(x.shape, window, np).argmax(-2).astype(np.int32)
+    best, *others = taps(x, window, lowest(x.dtype))
+    winner = jnp.zeros(best.shape, np.int32)
+    for at, tap in enumerate(others, 1):
+        wins = (tap > best) | (first == at) if at in first else tap > best
+        best, winner = jnp.where(wins, tap, best), jnp.where(wins, np.int32(at), winner)
+    # Otherwise XLA compares them all again for each tap.
+    return jax.lax.optimization_barrier(winner)
+
+
 def _winners(x: Tensor, window: Window) -> Tensor:
     x = stop_gradient(x)
+    if (
+        is_traced(x)
+        and window.tap_count <= _MAX_COMPARED_TAPS
+        and 0 not in window.placements(x.shape)
+    ):
+        order = np.arange(window.tap_count, dtype=np.int32).reshape(*[1] * (x.ndim - 1), -1, 1)
+        return _winning_taps(x, window)[..., None, :] == order
     best = pooling.max_pool(x, window, lowest(x.dtype))
     return first_maxima(patches(x, window), _is_inside(x.shape, window, namespace(x)), best)
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.arithmetic import check_same_shape
-from tf2jax.ops.checks import check_rank, require
+from tf2jax.ops.checks import check_rank, check_same_shape, require
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
 from tf2jax.ops.support import stop_gradient, with_partials

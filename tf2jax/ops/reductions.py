@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.arithmetic import div_no_nan, divide, on_xla_cpu
+from tf2jax.ops.arithmetic import div_no_nan, divide
 from tf2jax.ops.cast import float_to_integer
 from tf2jax.ops.checks import check_axis
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Static, Tensor
-from tf2jax.ops.support import finite_limits, stop_gradient, with_partials
+from tf2jax.ops.support import finite_limits, on_xla_cpu, stop_gradient, with_partials
 from tf2jax_kernels.arrays import is_within, namespace, namespace_for_sizes
 
 # NumPy's sums along outer axes add one row at a time; beyond this many, float32 drifts.

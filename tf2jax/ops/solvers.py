@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax.lax.linalg import triangular_solve
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.arithmetic import check_same_shape
-from tf2jax.ops.checks import check_rank, require
+from tf2jax.ops.checks import check_rank, check_same_shape, require
 from tf2jax.ops.decompositions import check_square, conjugate_transpose, lu, pseudo_inverse
 from tf2jax.ops.registry import jax_rule, rule
 from tf2jax.ops.signature import Tensor

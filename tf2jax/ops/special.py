@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax.ops.arithmetic import check_same_shape, xlog1py, xlogy
+from tf2jax.ops.arithmetic import xlog1py, xlogy
+from tf2jax.ops.checks import check_same_shape
 from tf2jax.ops.registry import jax_rule, rule
 from tf2jax.ops.signature import Tensor
 from tf2jax.ops.support import with_partials

@@ -10,6 +10,7 @@ import numpy as np
 
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import is_traced, namespace
+from tf2jax_kernels.target import current_target
 
 type Update = Literal["set", "add", "subtract", "multiply", "divide", "min", "max"]
 
@@ -42,6 +43,10 @@ def repeat_while(goes_on: Callable[[Any], Tensor], step: Callable[[Any], Any], c
     while goes_on(carry):
         carry = step(carry)
     return carry
+
+
+def on_xla_cpu(*tensors: Tensor) -> bool:
+    return namespace(*tensors) is jnp and current_target().platform == "cpu"
 
 
 def stop_gradient(value: Tensor) -> Tensor:

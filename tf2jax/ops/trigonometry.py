@@ -12,10 +12,9 @@ import math
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax.ops.arithmetic import on_xla_cpu
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
-from tf2jax.ops.support import with_partials
+from tf2jax.ops.support import on_xla_cpu, with_partials
 from tf2jax_kernels.arrays import namespace
 
 # Below this size, the longer program costs more to compile than it saves.

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax.ops.arithmetic import check_same_shape, mul_no_nan
+from tf2jax.ops.arithmetic import mul_no_nan
+from tf2jax.ops.checks import check_same_shape
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
 from tf2jax.ops.support import stop_gradient, with_partials
