@@ -5,6 +5,7 @@ stage that follows its operands and the effects before it. An input that must be
 time, yet is computed from data, has to come from an earlier stage than the node that needs it.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from tf2jax.dtypes import DType
 from tf2jax.ops.platforms import needs_cpu
 from tf2jax.ops.rules import Effect, Runs
 from tf2jax.ops.signature import Role
+
+MAX_CPU_REGION_NODES = 2000  # not counting arithmetic on shapes; BERT-large fits
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,22 @@ class _Partitioner:
         for stage in sorted(stages, reverse=True):
             nodes = stages[stage]
             if stage % 2:
-                steps.append(self._region(nodes, used_later, stage > min(stages)))
+                for piece in reversed(self._pieces(nodes)):
+                    steps.append(self._region(piece, used_later, stage > min(stages)))
+                    used_later.update(value for node in piece for value in operands(node))
             else:
                 steps += reversed(nodes)
-            used_later.update(value for node in nodes for value in operands(node))
+                used_later.update(value for node in nodes for value in operands(node))
         return steps[::-1]
+
+    def _pieces(self, nodes: list[Node]) -> list[list[Node]]:
+        """XLA's CPU compiler takes time and memory that grow with the square of a region's size."""
+        costly = [at for at, node in enumerate(nodes) if self._known.isdisjoint(node.outputs)]
+        if len(costly) <= MAX_CPU_REGION_NODES or self._platform != "cpu":
+            return [nodes]
+        step = MAX_CPU_REGION_NODES // 4
+        cuts = [0, *costly[step::step], len(nodes)]
+        return [nodes[start:end] for start, end in itertools.pairwise(cuts)]
 
     def _assign_stages(self) -> dict[int, list[Node]]:
         host = self._host_nodes()

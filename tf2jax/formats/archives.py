@@ -57,8 +57,8 @@ def unpack(path: str, folder: str) -> None:
     room = limit = max(ALWAYS_UNPACKED_BYTES, MAX_ARCHIVE_RATIO * os.path.getsize(path))
     with _damage_errors(f"cannot unpack {path}"):
         for count, member in enumerate(_members(path), 1):
-            room -= member.size
-            if room < 0 or member.size < 0 or count > MAX_ARCHIVE_MEMBERS:
+            room -= abs(member.size)  # A tar header can declare a negative size.
+            if room < 0 or count > MAX_ARCHIVE_MEMBERS:
                 raise ResourceExhaustedError(
                     f"{path} expands to more than {limit:,} bytes or {MAX_ARCHIVE_MEMBERS:,} "
                     f"files; {_UNPACK_IT}"

@@ -73,3 +73,7 @@ class AttrPlaceholder:
 
 def attr_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+def attr_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")

@@ -14,6 +14,7 @@ from tf2jax.formats.attr_values import (
     Shape,
     TensorValue,
     attr_bytes,
+    attr_text,
 )
 from tf2jax.formats.tensors import (
     as_array,
@@ -63,7 +64,7 @@ def decode_attrs(protos: Mapping[str, AttrValue]) -> dict[str, Attr]:
 
 
 _DECODERS: dict[str, Callable[[Any], Attr]] = {
-    "s": lambda data: data.decode(errors="surrogateescape"),
+    "s": attr_text,
     "i": int,
     "f": float,
     "b": bool,

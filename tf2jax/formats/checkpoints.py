@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import DataLossError, Error, InvalidArgumentError, NotFoundError
-from tf2jax.formats.attr_values import attr_bytes
+from tf2jax.formats.attr_values import attr_bytes, attr_text
 from tf2jax.formats.checkpoint_slices import Slice, StoredTensor
 from tf2jax.formats.checkpoint_v1 import V1Checkpoint, shard_files
 from tf2jax.formats.checkpoint_v2 import V2Checkpoint, index_path
@@ -43,7 +43,7 @@ class CheckpointReader:
     @property
     def names(self) -> list[str]:
         """Sorted. A partitioned variable appears once."""
-        return [name.decode(errors="surrogateescape") for name in sorted(self._checkpoint.tensors)]
+        return list(map(attr_text, sorted(self._checkpoint.tensors)))
 
     def __len__(self) -> int:
         return len(self._checkpoint.tensors)

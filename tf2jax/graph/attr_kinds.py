@@ -9,7 +9,14 @@ import numpy as np
 
 from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.formats.attr_values import Attr, AttrPlaceholder, FunctionRef, Shape, TensorValue
+from tf2jax.formats.attr_values import (
+    Attr,
+    AttrPlaceholder,
+    FunctionRef,
+    Shape,
+    TensorValue,
+    attr_text,
+)
 from tf2jax.formats.attrs import decode_attr, tensor_value
 from tf2jax.formats.tensors import as_array, decode_shape, decode_tensor
 from tf2jax.graph.messages import is_message, parse
@@ -97,7 +104,7 @@ def _guess_kind(value: Any) -> str:
 def _to_string(value: Any) -> str:
     if isinstance(value, str):
         return str(value)
-    return bytes(memoryview(value)).decode(errors="surrogateescape")
+    return attr_text(bytes(memoryview(value)))
 
 
 def _to_int(value: Any) -> int:

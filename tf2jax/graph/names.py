@@ -30,7 +30,7 @@ def check_node_name(name: str, *, allow_internal: bool = False) -> None:
         )
 
 
-def first_free(name: str, is_taken: Callable[[str], bool], start: int = 1) -> str:
+def first_free(name: str, is_taken: Callable[[str], bool]) -> str:
     """`name`, or else the first of `name_1`, `name_2`, ... that is not taken."""
-    numbered = (f"{name}_{number}" for number in itertools.count(start))
+    numbered = (f"{name}_{number}" for number in itertools.count(1))
     return next(itertools.filterfalse(is_taken, itertools.chain([name], numbered)))

@@ -10,6 +10,7 @@ import numpy as np
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats import files
+from tf2jax.formats.attr_values import attr_text
 from tf2jax.formats.checkpoint_slices import Slice, TensorPart
 from tf2jax.formats.checkpoint_v1 import write_v1
 from tf2jax.formats.checkpoint_v2 import index_path
@@ -18,6 +19,7 @@ from tf2jax.formats.checkpoints import CheckpointReader
 from tf2jax.ops.registry import host_rule
 from tf2jax.ops.resources import OpContext
 from tf2jax.ops.rules import Effect
+from tf2jax.ops.sealed import seal
 from tf2jax.ops.signature import Static, Tensor
 
 
@@ -97,12 +99,13 @@ def restore_v2(
     reader = CheckpointReader(context.resources.files.checkpoint_for_reading(prefix))
     tensors = []
     for key, spec, dtype in zip(tensor_names, shape_and_slices, dtypes, strict=True):
-        name = key.decode(errors="surrogateescape")
+        name = attr_text(key)
         if reader.dtype(name) is not dtype:
             raise InvalidArgumentError(
                 f"{name!r} is {reader.dtype(name)} in {reader.prefix}, but {dtype} in the graph"
             )
-        tensors.append(reader.get_tensor(name, Slice.parse(spec.decode()) if spec else None))
+        part = Slice.parse(spec.decode()) if spec else None
+        tensors.append(seal(reader.get_tensor(name, part)))
     return tensors
 
 

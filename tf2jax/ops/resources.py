@@ -12,6 +12,7 @@ from tf2jax.dtypes import DType
 from tf2jax.errors import FailedPreconditionError, InvalidArgumentError
 from tf2jax.formats.attr_values import Shape
 from tf2jax.formats.file_access import UNCONFINED
+from tf2jax.ops.sealed import is_sealed
 from tf2jax.ops.signature import Tensor
 
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -54,7 +55,8 @@ class Variable:
     def assign(self, value: Tensor) -> None:
         """Replaces the value; None makes the variable uninitialised."""
         # A NumPy value may be the caller's own feed, which the caller is free to change later.
-        self.value = value.copy() if isinstance(value, np.ndarray) else value
+        is_shared = isinstance(value, np.ndarray) and not is_sealed(value)
+        self.value = value.copy() if is_shared else value
 
 
 class Composite(abc.ABC):
