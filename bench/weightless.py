@@ -7,15 +7,12 @@ Seeded weights come back exactly, and trained ones as noise of the same spread.
 import hashlib
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.cases import CACHE
-
-FOLDER = CACHE / "weightless"
 _FLOAT32 = 1
 _MOST_BYTES_KEPT = 16 * 1024
 
@@ -51,25 +48,29 @@ def write_stripped(graph_def: Any, known: Recipes, folder: Path) -> None:
     (folder / "recipes.json").write_text(json.dumps(recipes))
 
 
-def export(model_folder: Path) -> None:
-    """Copies a built model to FOLDER, without its weights or its large batch."""
-    shutil.rmtree(FOLDER / model_folder.name, ignore_errors=True)
-    left_out = shutil.ignore_patterns("model.pb", "expected.npz", "batch[2-9]*", "batch1?*")
-    shutil.copytree(model_folder, FOLDER / model_folder.name, ignore=left_out)
-
-
-def restore(exported: Path, destination: Path) -> None:
-    """Copies an exported model to `destination`, with weights."""
-    from tf2jax_protos.graph_pb2 import GraphDef
-
-    shutil.copytree(exported, destination)
-    if not (exported / "stripped.pb").exists():
-        return
-    graph_def = GraphDef.FromString((exported / "stripped.pb").read_bytes())
-    recipes = json.loads((exported / "recipes.json").read_text())
+def stripped_nodes(graph_def: Any, folder: Path) -> Iterator[tuple[Any, Recipe, list[int]]]:
+    """The emptied constants of the folder's graph, each with its recipe and shape."""
+    recipes = json.loads((folder / "recipes.json").read_text())
     for node in graph_def.node:
         if node.name in recipes:
-            tensor = node.attr["value"].tensor
-            shape = [dim.size for dim in tensor.tensor_shape.dim]
-            tensor.tensor_content = Recipe(*recipes[node.name]).draw(shape).tobytes()
+            shape = [dim.size for dim in node.attr["value"].tensor.tensor_shape.dim]
+            yield node, Recipe(*recipes[node.name]), shape
+
+
+def _read(folder: Path) -> Any:
+    from tf2jax_protos.graph_pb2 import GraphDef
+
+    return GraphDef.FromString((folder / "stripped.pb").read_bytes())
+
+
+def draw(folder: Path) -> list[np.ndarray]:
+    return [recipe.draw(shape) for _, recipe, shape in stripped_nodes(_read(folder), folder)]
+
+
+def restore(stripped: Path, destination: Path) -> None:
+    """Copies a folder to `destination`, and adds the graph with weights as model.pb."""
+    shutil.copytree(stripped, destination)
+    graph_def = _read(stripped)
+    for node, recipe, shape in stripped_nodes(graph_def, stripped):
+        node.attr["value"].tensor.tensor_content = recipe.draw(shape).tobytes()
     (destination / "model.pb").write_bytes(graph_def.SerializeToString())

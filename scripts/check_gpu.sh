@@ -8,5 +8,5 @@ export XLA_PYTHON_CLIENT_PREALLOCATE=false  # The test processes share the card.
 run() { uv run --extra cuda "$@"; }
 run python -c 'import jax; print(jax.devices("gpu"))'
 run pytest -n 4
-run python -m bench --build-only
+run python -m bench.gpu --prepare "$@"
 run python -m bench.gpu "$@"
