@@ -20,7 +20,7 @@ from tf2jax_kernels.target import current_target
 from tf2jax_kernels.unmeasured import differentiated_as, is_on
 
 _MOST_FEATURES = 128
-_MOST_BIAS = 64.0  # Far beyond it, sixteen bits would round a row's biases by whole units.
+_MOST_BIAS = 16.0  # Beyond it, sixteen bits round a bias too coarsely.
 _HIDING = -5000.0  # A bias below this counts as a mask: graphs use -10,000 or less.
 _HIDDEN = -60000.0  # It fits float16.
 
@@ -90,7 +90,7 @@ def _choose(
         implementation, (q, k, v) = "xla", (x.astype(np.float32) for x in (q, k, v))
 
     def fused(**mask: Any) -> Array:
-        y = jax.nn.dot_product_attention(q, k, v, scale=1, implementation=implementation, **mask)
+        y = jax.nn.dot_product_attention(q, k, v, scale=1.0, implementation=implementation, **mask)
         return y.swapaxes(1, 2).astype(query.dtype)
 
     def biased() -> Array:

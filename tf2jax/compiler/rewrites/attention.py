@@ -115,7 +115,7 @@ def fuse_attention(graph: Simplifier, node: Node) -> list[Value] | None:
     for at, weights in enumerate(node.inputs):
         softmax = _trace_back(weights, _logits, lambda value: graph.uses(value) == 1)
         # The scores may have other readers: GPT-2 sizes its mask by them. XLA drops such work.
-        scores = softmax and _trace_back(softmax[0], _scores)
+        scores = _trace_back(softmax[0], _scores) if softmax else None
         second = _product(node, weights_at=at) if scores else None
         if softmax and scores and second:
             return _fuse(graph, node, scores[0], scores[1], softmax[1], second)
