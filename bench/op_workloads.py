@@ -206,7 +206,7 @@ WORKLOADS = [
         "crop: image gradient",
         crop_gradient,
         lambda n: [floats(n // 4, 14, 14, 64), boxes(n // 4)],
-        "it is a scatter, which XLA runs one pixel at a time",
+        "it is a scatter, which XLA runs on one core",
     ),
     Workload(
         "boxes: NonMaxSuppressionV3",

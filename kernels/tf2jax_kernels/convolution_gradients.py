@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.convolution import (
@@ -18,7 +19,7 @@ from tf2jax_kernels.convolution import (
     convolve,
 )
 from tf2jax_kernels.products import cast, matmul, sum_dtype
-from tf2jax_kernels.windows import Window, overlap_add, spread_out, taps
+from tf2jax_kernels.windows import Window, overlap_add, pad, spread_out, taps
 
 
 def convolve_transposed(y: Array, filters: Array, window: Window, shape: Sequence[int]) -> Array:
@@ -33,15 +34,23 @@ def convolve_transposed(y: Array, filters: Array, window: Window, shape: Sequenc
         copies = convolve_transposed(y, filters, window, (*shape[:-1], y.shape[-1]))
         return copies.reshape(*shape, -1).sum(-1)
     is_dense_strided = groups == 1 and window.is_strided
-    if is_dense_strided and not _on_accelerator(y) and (y.ndim == 5 or not _suits_xla(y)):
+    by_product = y.ndim == 5 or not _suits_xla(y) or not window.overlaps
+    if is_dense_strided and by_product and not _on_accelerator(y):
         wide = cast(y, sum_dtype(y.dtype))
         matrix = cast(filters, wide.dtype).reshape(-1, y.shape[-1])
         pieces = matmul(wide, matrix, transpose_b=True).reshape(*y.shape[:-1], -1, shape[-1])
         return cast(overlap_add(pieces, window, shape), y.dtype)
+    if filters.shape[-2] == 1 and groups == y.shape[-1] and not _on_accelerator(y):
+        settled = window.settled(shape)
+        if settled.is_strided and not settled.overlaps:
+            weights = filters.reshape(*[1] * (y.ndim - 1), -1, groups)
+            return overlap_add(y[..., None, :] * weights, settled, shape)
     flipped = _by_group(xp.flip(filters, tuple(range(y.ndim - 2))), groups).swapaxes(-1, -2)
     flipped = _joined(flipped, (*window.sizes, -1, shape[-1]))
     if _on_accelerator(y) or is_dense_strided:
         return _by_xla(y, flipped, window.transposed(shape), spread=window.strides)
+    if not window.is_strided and min(map(min, (back := window.transposed(shape)).padding)) >= 0:
+        return convolve(y, flipped, back)
     spread, back = spread_out(y, window, shape)
     return convolve(spread, flipped, back)
 
@@ -64,9 +73,35 @@ def filter_gradient(x: Array, y: Array, window: Window, shape: Sequence[int]) ->
         return jnp.moveaxis(stacked.reshape(*shape[1:3], shape[0], *shape[3:]), 2, 0)
     x, y = cast(x, sum_dtype(dtype)), cast(y, sum_dtype(dtype))
     if groups > 1 and shape[-2] == 1 and window.tap_count <= _MAX_DEPTHWISE_TAPS:
-        repeated = taps(xp.repeat(x, shape[-1] // groups, -1), window)
-        sums = [(tap * y).reshape(-1, shape[-1]).sum(0) for tap in repeated]
+        x = xp.repeat(x, shape[-1] // groups, -1)
+        if xp is jnp and x.ndim == 4:
+            return cast(_depthwise_by_rows(x, y, window).reshape(shape), dtype)
+        sums = [(tap * y).reshape(-1, shape[-1]).sum(0) for tap in taps(x, window)]
         return cast(xp.stack(sums).reshape(shape), dtype)
     columns = _by_group(y.reshape(-1, shape[-1]), groups)
     product = matmul(_group_patches(x, window, groups), columns, transpose_a=True)
     return cast(_joined(product, shape), dtype)
+
+
+def _depthwise_by_rows(x: Array, y: Array, window: Window) -> Array:
+    """Adds up one output row at a time. For a reduction, XLA would first copy every tap."""
+    padded, (batch, height, width, channels) = pad(x, window.padding), y.shape
+    (down, across), (span, _) = window.strides, window.spans
+    starts = range(0, window.spans[1], window.dilations[1])
+
+    def add_row(index: Array, total: Array) -> Array:
+        image, row = jnp.divmod(index, height)
+
+        def read(array: Array, first: Array, count: int) -> Array:
+            corner, sizes = (image, first, 0 * first, 0 * first), (1, count, *array.shape[2:])
+            return lax.dynamic_slice(array, corner, sizes, allow_negative_indices=False)[0]
+
+        rows = lax.slice_in_dim(read(padded, row * down, span), 0, span, window.dilations[0])
+        shifted = [
+            lax.slice_in_dim(rows, at, at + (width - 1) * across + 1, across, 1) for at in starts
+        ]
+        return total + jnp.stack(shifted, 1) * read(y, row, 1)[None]
+
+    zeros = jnp.zeros((*window.sizes, width, channels), y.dtype)
+    steps = jnp.arange(batch * height, dtype=jnp.int32)
+    return lax.scan(lambda total, index: (add_row(index, total), None), zeros, steps)[0].sum(2)

@@ -45,6 +45,10 @@ class Window(NamedTuple):
     def is_strided(self) -> bool:
         return any(stride != 1 for stride in self.strides)
 
+    @property
+    def overlaps(self) -> bool:
+        return any(span > stride for span, stride in zip(self.spans, self.strides, strict=True))
+
     def placements(self, shape: Sequence[int]) -> tuple[int, ...]:
         """The spatial shape of the output for an input of `shape`."""
         return tuple(
@@ -53,6 +57,11 @@ class Window(NamedTuple):
                 shape[1:-1], self.padding, self.spans, self.strides, strict=True
             )
         )
+
+    def settled(self, shape: Sequence[int]) -> "Window":
+        """The same placements in `shape`, with no overlap along the axes that have only one."""
+        axes = zip(self.spans, self.strides, self.placements(shape), strict=True)
+        return self._replace(strides=tuple(max(k, s) if n == 1 else s for k, s, n in axes))
 
     def along(self, axis: int) -> "Window":
         """This window on one spatial axis, and a single element on the others."""
@@ -76,6 +85,24 @@ class Window(NamedTuple):
             for span, (low, _), size, count, stride in axes
         )
         return Window.dense(self.sizes)._replace(dilations=self.dilations, padding=margins)
+
+
+def xla_convolution(x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None) -> Array:
+    """`spread` puts zeros between the elements of `x`, as the transpose of a stride does."""
+    last = x.ndim - 1
+    layout = (0, last, *range(1, last))
+    return lax.conv_general_dilated(
+        x,
+        filters,
+        window.strides,
+        window.padding,
+        lhs_dilation=spread,
+        rhs_dilation=window.dilations,
+        dimension_numbers=lax.ConvDimensionNumbers(
+            layout, (last, last - 1, *range(last - 1)), layout
+        ),
+        feature_group_count=x.shape[-1] // filters.shape[-2],
+    )
 
 
 def pad(
@@ -180,6 +207,8 @@ def overlap_add(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
     xp = namespace(pieces)
     if pieces.size == 0:
         return xp.zeros(shape, pieces.dtype)
+    if xp is jnp and not window.settled(shape).overlaps:
+        return _side_by_side(pieces, window.settled(shape), shape)
     if xp is jnp:
         source = jax.ShapeDtypeStruct(tuple(shape), pieces.dtype)
         return jax.linear_transpose(lambda x: patches(x, window), source)(pieces)[0]
@@ -187,3 +216,20 @@ def overlap_add(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
     for index, tap in enumerate(_tap_slices(window, window.placements(shape))):
         total[:, *tap] += pieces[..., index, :]
     return pad(total, [(-low, -high) for low, high in window.padding])
+
+
+def _side_by_side(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
+    """`overlap_add` for windows that do not overlap, which only have to be rearranged."""
+    batch, *places, _, channels = pieces.shape
+    rank, axes = len(places), list(zip(window.strides, window.spans, window.dilations, strict=True))
+    margins = [(0, stride - span, dilation - 1) for stride, span, dilation in axes]
+    blocks = lax.pad(
+        pieces.reshape(batch, *places, *window.sizes, channels),
+        np.zeros((), pieces.dtype),
+        [*[(0, 0, 0)] * (rank + 1), *margins, (0, 0, 0)],
+    )
+    order = [axis for at in range(1, rank + 1) for axis in (at, at + rank)]
+    lengths = [count * stride for count, stride in zip(places, window.strides, strict=True)]
+    joined = blocks.transpose(0, *order, 2 * rank + 1).reshape(batch, *lengths, channels)
+    edges = zip(window.padding, shape[1:-1], lengths, strict=True)
+    return pad(joined, [(-low, size + low - length) for (low, _), size, length in edges])

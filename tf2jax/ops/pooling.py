@@ -80,10 +80,7 @@ def average_pool_grad(sizes: Static[list[int]], grad: Tensor, **attrs: Unpack[_A
     shares = grad / pooling.element_counts(shape, window).astype(grad.dtype)
     if grad.size == 0:
         return namespace(grad).zeros(sizes, grad.dtype)
-    # A window that never moves along an axis cannot overlap itself there.
-    axes = zip(window.sizes, window.strides, grad.shape[1:-1], strict=True)
-    window = window._replace(strides=tuple(max(k, s) if n == 1 else s for k, s, n in axes))
-    if is_traced(grad) and not window.overlaps:
+    if is_traced(grad) and not window.settled(shape).overlaps:
         layout = (*grad.shape[:-1], window.tap_count, shape[-1])
         spread = overlap_add(jnp.broadcast_to(shares[..., None, :], layout), window, shape)
     else:

@@ -12,7 +12,7 @@ from tf2jax.ops.image.resize import check_size
 from tf2jax.ops.registry import jax_rule, rule
 from tf2jax.ops.rounding import over, round_half_away, times
 from tf2jax.ops.signature import Static, Tensor
-from tf2jax.ops.support import stop_gradient
+from tf2jax.ops.support import on_xla_cpu, stop_gradient
 from tf2jax_kernels.arrays import is_traced, namespace
 
 _ELEMENTS_IN_CACHE = 2**16
@@ -104,7 +104,7 @@ def _checked_boxes(
     if boxes.size == 0 and box_index.size == 0:
         return boxes.reshape(0, 4), box_index.reshape(0)
     check_rank(box_index, 1, "box_ind")
-    if boxes.shape != (len(box_index), 4):
+    if boxes.shape != (box_index.shape[0], 4):
         raise InvalidArgumentError(
             f"boxes must have shape [{len(box_index)}, 4], but has shape {list(boxes.shape)}"
         )
@@ -152,9 +152,48 @@ def crop_and_resize_grad_image(
     grads: Tensor, boxes: Tensor, box_index: Tensor, image_size: Static[list[int]], *, method: str
 ) -> Tensor:
     boxes, box_index = _checked_boxes(tuple(image_size), boxes, box_index)
-    size = _crop_size_of(grads)
-    crop = partial(_crop, boxes=boxes, box_index=box_index, size=size, method=method)
-    return jax.vjp(crop, jnp.zeros(image_size, np.float32))[1](grads)[0]
+    size, (_, height, width, depth) = _crop_size_of(grads), image_size
+    if grads.shape != (len(boxes), *size, depth):
+        raise InvalidArgumentError(f"grads has shape {list(grads.shape)}, which fits no such crops")
+    if grads.size == 0 or 0 in image_size:
+        return jnp.zeros(image_size, np.float32)
+    rows, down = _neighbours(
+        _sample_positions(boxes[:, 0], boxes[:, 2], size[0], height), height, method
+    )
+    columns, across = _neighbours(
+        _sample_positions(boxes[:, 1], boxes[:, 3], size[1], width), width, method
+    )
+
+    # The axes are the box, the sample's row, a neighbour, the sample's column and a neighbour.
+    parts = (
+        box_index[:, None, None, None, None],
+        rows[..., None, None],
+        columns[:, None, None],
+        grads[:, :, None, :, None],
+        down[..., None, None, None],
+        across[:, None, None, ..., None],
+    )
+
+    def add(total: Tensor, parts: tuple[Tensor, ...]) -> Tensor:
+        *place, grads, down, across = parts
+        return total.at[*place].add(grads * down * across, mode="drop")
+
+    zeros = jnp.zeros(image_size, np.float32)
+    if not on_xla_cpu(zeros):
+        return add(zeros, parts)
+    # Box by box, the terms stay in the cache.
+    return jax.lax.scan(lambda total, box: (add(total, box), None), zeros, parts)[0]
+
+
+def _neighbours(positions: Tensor, size: int, method: str) -> tuple[Tensor, Tensor]:
+    """The pixels that each sample reads, or `size` outside the image, and their shares in it."""
+    if method == "nearest":
+        pixels, shares = [round_half_away(positions)], [jnp.ones_like(positions)]
+    else:
+        pixels = [jnp.floor(positions), jnp.ceil(positions)]
+        shares = [1 - (positions - pixels[0]), positions - pixels[0]]
+    inside = ((positions >= 0) & (positions <= size - 1))[..., None]
+    return jnp.where(inside, jnp.stack(pixels, -1), size).astype(np.int32), jnp.stack(shares, -1)
 
 
 @jax_rule("CropAndResizeGradBoxes")
