@@ -39,6 +39,6 @@ def _cumlogsumexp(x: Tensor, axis: int, *, reverse: bool) -> Tensor:
     return jax.lax.associative_scan(jax.numpy.logaddexp, x, reverse, axis)
 
 
-cumsum = rule("Cumsum", widen=True)(_scan(np.add, jax.lax.cumsum))
-cumprod = rule("Cumprod", widen=True)(_scan(np.multiply, jax.lax.cumprod))
-cumulative_logsumexp = rule("CumulativeLogsumexp", widen=True)(_scan(np.logaddexp, _cumlogsumexp))
+rule("Cumsum", widen=True)(_scan(np.add, jax.lax.cumsum))
+rule("Cumprod", widen=True)(_scan(np.multiply, jax.lax.cumprod))
+rule("CumulativeLogsumexp", widen=True)(_scan(np.logaddexp, _cumlogsumexp))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax.errors import UnimplementedError
+from tf2jax.ops.list_value import TensorList, add_items
 from tf2jax.ops.registry import find_rule, host_rule
 from tf2jax.ops.rules import Effect, Rule, Runs
 from tf2jax.ops.signature import Tensor
@@ -59,6 +60,12 @@ def _reading(pure: Callable[..., Any]) -> Callable[..., Any]:
     return read
 
 
+def _summed(total: TensorList, added: TensorList) -> TensorList:
+    """`total + added`, at little cost for each of the many items that a write leaves unset."""
+    pairs = zip(total.separate(), added.separate(), strict=True)
+    return total.holding(tuple([old if new is None else add_items(old, new) for old, new in pairs]))
+
+
 def _writing(pure: Callable[..., Any]) -> Callable[..., Any]:
     def write(handle: Any, *inputs: Tensor, **attrs: Any) -> Tensor:
         shared = _shared(handle)
@@ -68,7 +75,7 @@ def _writing(pure: Callable[..., Any]) -> Callable[..., Any]:
         total = shared.array.elements
         blank = replace(shared.array, elements=total.holding((None,) * total.size))
         added = pure(handle, *inputs[:-1], blank, **attrs).elements
-        shared.array = replace(shared.array, elements=total + added.holding(added.separate()))
+        shared.array = replace(shared.array, elements=_summed(total, added))
         return _FLOW
 
     return write

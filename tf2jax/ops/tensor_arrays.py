@@ -16,14 +16,14 @@ import numpy as np
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.formats.attr_values import Shape
-from tf2jax.ops.checks import check_rank, require
+from tf2jax.ops.checks import check_indices, check_rank, require
 from tf2jax.ops.list_value import TensorList, merge_shapes, shape_of, split_rows
 from tf2jax.ops.registry import host_rule, rule
 from tf2jax.ops.resources import Composite
 from tf2jax.ops.rules import Effect
 from tf2jax.ops.signature import Known, Static, Tensor
 from tf2jax.ops.tensor_lists import grown_to_hold
-from tf2jax_kernels.arrays import namespace
+from tf2jax_kernels.arrays import is_traced, namespace
 
 _WRITTEN_TWICE = "an element of a TensorArray can be written only once"
 _HINTS = ("clear_after_read", "tensor_array_name")
@@ -43,7 +43,7 @@ class TensorArray(Composite):
     def claim(self, indices: Tensor, shapes: set[tuple[int, ...]]) -> Self:
         """Makes room for items of these shapes, in places that must still be free."""
         if self.identical_shapes and self.elements.size:
-            merge_shapes(*map(Shape, shapes | self.elements.item_shapes()))
+            merge_shapes(*map(Shape, shapes | _first_shape(self.elements)))
         elements = grown_to_hold(self.elements, indices) if self.dynamic_size else self.elements
         require(~_are_set(elements, indices), _WRITTEN_TWICE)
         return replace(self, elements=elements)
@@ -58,7 +58,17 @@ class TensorArray(Composite):
         )
 
 
+# These two run at every step of a loop on the host, so they must not visit every item.
+def _first_shape(elements: TensorList) -> set[tuple[int, ...]]:
+    if elements.is_stacked:
+        return elements.item_shapes()
+    return next(({shape_of(item)} for item in elements.items if item is not None), set())
+
+
 def _are_set(elements: TensorList, indices: Tensor) -> Tensor:
+    if not (elements.is_stacked or indices.ndim or is_traced(indices)):
+        check_indices(indices, elements.size)
+        return np.bool_(elements.items[int(indices)] is not None)
     flags = TensorList(elements.set_mask(), DType.bool, Shape(()))
     return flags.gather(indices) if indices.ndim else flags.get(indices)
 
