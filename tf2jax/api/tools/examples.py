@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2jax.api.tensor_specs import TensorSpec
-from tf2jax.api.tools.inlining import called_body
+from tf2jax.api.tools.inlining import fitting_body
 from tf2jax.compiler.shapes.inference import ShapeInference
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
@@ -36,7 +36,7 @@ def find_reader(tensor: Output) -> Operation | None:
             if operation.op_type.startswith(("Decode", "Parse", "StringToNumber")):
                 return None if operation.defect else operation
             onward = operation.outputs if operation.op_type in _PASS_ON else []
-            if body := called_body(operation):
+            if body := fitting_body(operation):
                 onward = [body.inputs[index]]
             pending += [each for each in onward if each not in seen]
             seen.update(onward)

@@ -2,17 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from tf2jax.compiler.calls import called_body
 from tf2jax.compiler.schedule import ancestors
 from tf2jax.dtypes import DType
-from tf2jax.errors import Error
 from tf2jax.formats.tensors import encode_dtype
 from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax_protos.graph_pb2 import GraphDef
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _STALE_NOTES = ("_class", "_output_shapes")
-_MAX_CALL_DEPTH = 32
 
 
 def pruned_graph_def(
@@ -33,38 +31,32 @@ def pruned_graph_def(
         if tensor.operation not in needed:
             node = writer.graph_def.node.add(name=tensor.operation.name, op="Placeholder")
             node.attr["dtype"].type = encode_dtype(dtype)
-    writer.write([operation for operation in graph.operations if operation in needed], "", [], 0)
+    writer.write([operation for operation in graph.operations if operation in needed], "", [])
     graph.library.write_proto(writer.graph_def.library)
     return writer.graph_def
 
 
-def called_body(operation: Operation) -> FunctionBody | None:
-    """The function that the node calls, if it is a sound call."""
-    if operation.defect:
-        return None
-    target = operation.attrs["f"] if operation.op_type in _CALLS else None
-    function = operation.graph.library.find(target.name if target else operation.op_type)
-    try:
-        body = function and function.instantiate(target.attrs if target else operation.attrs)
-    except Error:
-        return None
+def fitting_body(operation: Operation) -> FunctionBody | None:
+    """The function that the node calls, if it takes the node's inputs."""
+    body = called_body(operation)
     return body if body and len(body.inputs) == len(operation.inputs) else None
 
 
 class _Writer:
     def __init__(self, graph_def: GraphDef, inline: bool) -> None:
         self.graph_def, self._inline = graph_def, inline
+        self._open: list[Graph] = []  # A function that calls itself stays a call.
 
-    def write(
-        self, operations: Iterable[Operation], prefix: str, after: Sequence[str], depth: int
-    ) -> None:
+    def write(self, operations: Iterable[Operation], prefix: str, after: Sequence[str]) -> None:
         for operation in operations:
             inputs = [prefix + tensor.name for tensor in operation.inputs]
             controls = [f"^{prefix}{control.name}" for control in operation.control_inputs]
             controls += after if not inputs else ()
-            body = called_body(operation) if self._inline and depth < _MAX_CALL_DEPTH else None
-            if body is not None:
-                self._write_call(prefix + operation.name, body, inputs, controls, depth + 1)
+            body = fitting_body(operation) if self._inline else None
+            if body is not None and body.graph not in self._open:
+                self._open.append(body.graph)
+                self._write_call(prefix + operation.name, body, inputs, controls)
+                self._open.pop()
                 continue
             node = self.graph_def.node.add()
             operation.write_node_def(node, inputs + controls)
@@ -74,7 +66,7 @@ class _Writer:
                     del node.attr[note]
 
     def _write_call(
-        self, name: str, body: FunctionBody, inputs: list[str], controls: list[str], depth: int
+        self, name: str, body: FunctionBody, inputs: list[str], controls: list[str]
     ) -> None:
         prefix = f"{name}/"
         for parameter, argument in zip(body.inputs, inputs, strict=True):
@@ -82,7 +74,7 @@ class _Writer:
         effects = [*body.control_outputs, *filter(_is_stateful, body.graph.operations)]
         parameters = {parameter.operation for parameter in body.inputs}
         needed = ancestors(body.outputs, effects, body.inputs).keys() - parameters
-        self.write([op for op in body.graph.operations if op in needed], prefix, controls, depth)
+        self.write([op for op in body.graph.operations if op in needed], prefix, controls)
         waits = [f"^{prefix}{operation.name}" for operation in dict.fromkeys(effects)]
         self._pass_on(name, [prefix + y.name for y in body.outputs], body.outputs, waits)
 

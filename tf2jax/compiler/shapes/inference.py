@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax.compiler.calls import CALLS, called_body
 from tf2jax.compiler.shapes import array_ops, block_ops, flow_ops, math_ops, nn_ops  # noqa: F401
 from tf2jax.compiler.shapes.constants import Constants
 from tf2jax.compiler.shapes.dims import Dims, is_known, merge
@@ -15,7 +16,6 @@ from tf2jax.formats.attr_values import AttrPlaceholder, Shape
 from tf2jax.graph.node_defs import in_dependency_order, is_back_edge
 from tf2jax.graph.operation import Operation, Output
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _PASS_HANDLES = ("Enter", "Exit", "Identity", "Switch")
 _MAX_CALL_DEPTH = 32
 
@@ -134,7 +134,7 @@ class ShapeInference:
             return None
         if any(isinstance(node.attrs[name], AttrPlaceholder) for name in operation.op_def.attrs):
             return None
-        if operation.op_type in _CALLS or operation.op_type in operation.graph.library:
+        if operation.op_type in CALLS or operation.op_type in operation.graph.library:
             return self._call(node)
         if operation.op_type in SHAPE_FUNCTIONS:
             return SHAPE_FUNCTIONS[operation.op_type](node)
@@ -147,16 +147,12 @@ class ShapeInference:
 
     def _call(self, node: Node) -> list[Dims] | None:
         operation = node.operation
-        target = operation.attrs["f"] if operation.op_type in _CALLS else None
-        function = operation.graph.library.find(target.name if target else operation.op_type)
-        if function is None or self._depth >= _MAX_CALL_DEPTH:
-            return None
-        try:
-            body = function.instantiate(target.attrs if target else operation.attrs)
-        except Error:
+        body = called_body(operation) if self._depth < _MAX_CALL_DEPTH else None
+        if body is None:
             return None
         if (len(body.inputs), len(body.outputs)) != (len(node.shapes), len(operation.outputs)):
-            raise InvalidArgumentError(f"the call does not fit the signature of {function.name!r}")
+            name = operation.attrs["f"].name if operation.op_type in CALLS else operation.op_type
+            raise InvalidArgumentError(f"the call does not fit the signature of {name!r}")
         handles = [tuple(self.handle_data(tensor)) for tensor in operation.inputs]
         key = body.graph, tuple(node.shapes), tuple(handles)
         if key not in self._cache:

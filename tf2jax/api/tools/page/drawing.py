@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tf2jax.api.tools.entry import Entry
-from tf2jax.api.tools.inlining import called_body
+from tf2jax.api.tools.inlining import fitting_body
 from tf2jax.api.tools.inspection import VARIABLES, describe, fed_tensors, is_weight
 from tf2jax.api.tools.placement import lower, place
 from tf2jax.compiler.program import Block, Node, Value
@@ -69,7 +69,7 @@ def _forms(
         found = [shapes.shape_or_unknown(tensor) for tensor in operation.outputs]
         pairs = zip(operation.outputs, found, strict=True)
         forms[name] = [describe(name, tensor.dtype, shape).form for tensor, shape in pairs]
-        if (body := called_body(operation)) and id(body.graph) not in calls:
+        if (body := fitting_body(operation)) and id(body.graph) not in calls:
             inner = ShapeInference(shapes)
             for parameter, argument in zip(body.inputs, operation.inputs, strict=True):
                 inner.set_handle_data(parameter, shapes.handle_data(argument))
