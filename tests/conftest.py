@@ -6,6 +6,7 @@ from tests.building import Terse
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.region import Region
 from tf2jax.runtime.warmth import Warmth
+from tf2jax_kernels import onednn
 
 # Tests count compiles and patch rules; those of the disk cache turn it on in their own folder.
 os.environ["TF2JAX_CACHE"] = "off"
@@ -33,6 +34,12 @@ def compiles(monkeypatch):
 
     monkeypatch.setattr(Executable, "__init__", counting)
     return seen
+
+
+@pytest.fixture
+def without_onednn(monkeypatch):
+    """The forms of other processors, and of JAX releases before 0.12.2."""
+    monkeypatch.setattr(onednn, "is_permitted", lambda: False)
 
 
 @pytest.fixture

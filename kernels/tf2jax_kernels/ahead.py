@@ -5,21 +5,31 @@ with their results as further arguments.
 """
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from tf2jax_kernels.arrays import Array
 
+type Step = tuple[Callable[..., Array], tuple[Hashable, ...]]
+
 
 class Recipe(NamedTuple):
     source: int  # the weight's position among the program's arguments
-    function: Callable[..., Array]
-    options: tuple[Hashable, ...]
+    steps: tuple[Step, ...] = ()
+
+    def uses(self, functions: Collection[Callable[..., Array]]) -> bool:
+        return any(function in functions for function, _ in self.steps)
+
+
+def follow(steps: Sequence[Step], array: Array) -> Array:
+    for function, options in steps:
+        array = function(array, *options)
+    return array
 
 
 class _Trace(NamedTuple):
-    positions: dict[int, int]
+    origins: dict[int, tuple[Recipe, Array]]  # by the array's id, which holding it reserves
     results: Mapping[Recipe, Array]
     wanted: dict[Recipe, None]
 
@@ -32,7 +42,9 @@ def with_weights(
     weights: Mapping[int, Array], results: Mapping[Recipe, Array]
 ) -> Iterator[Mapping[Recipe, None]]:
     """Declares which tracers are weights. Yields the recipes that `results` turns out to lack."""
-    trace = _Trace({id(weight): at for at, weight in weights.items()}, results, {})
+    trace = _Trace(
+        {id(weight): (Recipe(at), weight) for at, weight in weights.items()}, results, {}
+    )
     token = _trace.set(trace)
     try:
         yield trace.wanted
@@ -42,18 +54,41 @@ def with_weights(
 
 def is_weight(array: Array) -> bool:
     trace = _trace.get()
-    return trace is not None and id(array) in trace.positions
+    return trace is not None and id(array) in trace.origins
 
 
-def prepared(function: Callable[..., Array], array: Array, *options: Hashable) -> Array:
-    """`function(array, *options)`, at no cost per call if `array` is a weight.
+def derived(function: Callable[..., Array], array: Array, *options: Hashable) -> Array:
+    """`function(array, *options)`, which is a weight if `array` is: a step towards `prepared`.
 
     The function must be a module-level one that works on both NumPy and JAX arrays.
     """
+    result, trace = function(array, *options), _trace.get()
+    if trace is not None and id(array) in trace.origins and result is not array:
+        (source, steps), _ = trace.origins[id(array)]
+        trace.origins[id(result)] = Recipe(source, (*steps, (function, options))), result
+    return result
+
+
+def prepared(function: Callable[..., Array], array: Array, *options: Hashable) -> Array:
+    """`function(array, *options)`, at no cost per call if `array` is a weight."""
     trace = _trace.get()
-    if trace is not None and id(array) in trace.positions:
-        recipe = Recipe(trace.positions[id(array)], function, options)
+    if trace is not None and id(array) in trace.origins:
+        (source, steps), _ = trace.origins[id(array)]
+        recipe = Recipe(source, (*steps, (function, options)))
         if recipe in trace.results:
             return trace.results[recipe]
         trace.wanted[recipe] = None
     return function(array, *options)
+
+
+def reshaped(array: Array, shape: Sequence[int]) -> Array:
+    """A reshape that leaves a weight a weight."""
+    return derived(_reshape, array, tuple(shape))
+
+
+def transposed(array: Array) -> Array:
+    return array.mT
+
+
+def _reshape(array: Array, shape: tuple[int, ...]) -> Array:
+    return array.reshape(shape)

@@ -13,6 +13,7 @@ from jax import lax
 
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.products import cast, matmul, sum_dtype
+from tf2jax_kernels.target import current_target
 
 
 class Step(NamedTuple):
@@ -28,7 +29,13 @@ type Steps = Sequence[Step]
 
 def attend(query: Array, key: Array, value: Array, before: Steps, after: Steps = ()) -> Array:
     """`before` and `after` are the steps on either side of the softmax."""
-    return reference(query, key, value, before, after)
+    if after or query.dtype != np.float32 or current_target().platform != "cpu":
+        return reference(query, key, value, before, after)
+    # Dividing the results, and not the weights, saves a pass over the largest array.
+    weights = _exponentials(apply_steps(matmul(query, key, transpose_b=True), before))
+    if weights.shape[-1] == 0:
+        return matmul(weights, value)
+    return matmul(weights, value) * (1 / weights.sum(-1, keepdims=True))
 
 
 def reference(query: Array, key: Array, value: Array, before: Steps, after: Steps) -> Array:
@@ -39,10 +46,14 @@ def reference(query: Array, key: Array, value: Array, before: Steps, after: Step
 
 
 def softmax(logits: Array) -> Array:
+    weights = _exponentials(logits)
+    return weights * (1 / weights.sum(-1, keepdims=True))
+
+
+def _exponentials(logits: Array) -> Array:
     xp = namespace(logits)
     steady = logits if xp is np else lax.stop_gradient(logits)
-    weights = xp.exp(logits - steady.max(-1, keepdims=True, initial=-math.inf))
-    return weights * (1 / weights.sum(-1, keepdims=True))
+    return xp.exp(logits - steady.max(-1, keepdims=True, initial=-math.inf))
 
 
 def apply_steps(scores: Array, steps: Steps) -> Array:

@@ -12,14 +12,13 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from tf2jax_kernels import winograd
+from tf2jax_kernels import onednn, winograd
 from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, is_within, namespace
-from tf2jax_kernels.products import as_operand, cast, matmul, sum_dtype
+from tf2jax_kernels.products import as_operand, cast, matmul, operand_dtype, sum_dtype
 from tf2jax_kernels.target import current_target
-from tf2jax_kernels.windows import Window, patches, taps
+from tf2jax_kernels.windows import Window, patches, taps, xla_convolution
 
 type Form = Callable[[Array, Array, Window], Array]
 
@@ -27,6 +26,7 @@ type Form = Callable[[Array, Array, Window], Array]
 _MAX_DEPTHWISE_TAPS = 256
 _MAX_DIRECT_TERMS = 32
 _ABREAST = 4
+_LEAST_LIBRARY_WORK = 1 << 17
 
 
 def convolve(x: Array, filters: Array, window: Window) -> Array:
@@ -36,6 +36,9 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
         return xp.zeros((x.shape[0], *window.placements(x.shape), filters.shape[-1]), x.dtype)
     if _on_accelerator(x):
         return _by_xla(x, filters, window)
+    by_library = onednn.accepts(x, filters) and suits_library(x, filters, window)
+    if by_library and (result := onednn.convolve(x, filters, window)) is not None:
+        return onednn.differentiated_as(lambda *pair: convolve(*pair, window), result, [x, filters])
     may_prepare = is_weight(filters) and current_target().precision != "highest"
     if may_prepare and x.dtype == np.float32 and x.shape[-1] == filters.shape[-2]:
         result = _with_prepared_filters(x, filters, window)
@@ -44,6 +47,21 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
     wide = sum_dtype(x.dtype)
     form = _choose_form(x, filters, window)
     return cast(form(cast(x, wide), cast(filters, wide), window), x.dtype)
+
+
+def suits_library(x: Array, filters: Array, window: Window) -> bool:
+    """Whether `onednn.convolve` is the best form, for operands that it accepts."""
+    edges = zip(window.padding, window.spans, strict=True)
+    if operand_dtype(x) != np.float32 or not all(
+        0 <= n < span for pair, span in edges for n in pair
+    ):
+        return False
+    places = x.shape[0] * math.prod(window.placements(x.shape))
+    work = places * filters.size
+    if x.shape[1:-2] == (1,) and window.tap_count == 1:
+        # A plain product gains little but the packing, which counts once weights outgrow the cache.
+        return work >= 1 << 26 or (places >= 8 and filters.size >= 1 << 19)
+    return work >= _LEAST_LIBRARY_WORK
 
 
 def _with_prepared_filters(x: Array, filters: Array, window: Window) -> Array | None:
@@ -122,21 +140,7 @@ def _choose_form(x: Array, filters: Array, window: Window) -> Form:
 
 def _by_xla(x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None) -> Array:
     # Libraries add in float32 whatever the operands are, but only offer outputs of their type.
-    last = x.ndim - 1
-    layout = (0, last, *range(1, last))
-    result = lax.conv_general_dilated(
-        as_operand(x),
-        as_operand(filters),
-        window.strides,
-        window.padding,
-        lhs_dilation=spread,
-        rhs_dilation=window.dilations,
-        dimension_numbers=lax.ConvDimensionNumbers(
-            layout, (last, last - 1, *range(last - 1)), layout
-        ),
-        feature_group_count=x.shape[-1] // filters.shape[-2],
-    )
-    return cast(result, x.dtype)
+    return cast(xla_convolution(as_operand(x), as_operand(filters), window, spread), x.dtype)
 
 
 def _patch_matrix(x: Array, window: Window) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax_kernels import scaled_products
-from tf2jax_kernels.ahead import is_weight, prepared
+from tf2jax_kernels.ahead import is_weight, prepared, transposed
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.target import current_target
 
@@ -42,10 +42,6 @@ def as_operand(array: Array) -> Array:
     return array if array.dtype == dtype else prepared(cast, array, dtype)
 
 
-def _transposed(array: Array) -> Array:
-    return array.mT
-
-
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     """The product over the last two axes; the axes before them broadcast."""
     xp, dtype = namespace(a, b), a.dtype
@@ -53,10 +49,10 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
     if not (transpose_a or transpose_b) and scaled_products.suits(a, b):
         return scaled_products.product(a, b)
     if not transpose_a and _suits_weights_first(a, b):
-        return _weights_first(a, b if transpose_b else prepared(_transposed, b))
+        return _weights_first(a, b if transpose_b else prepared(transposed, b))
     is_tall = a.size != a.shape[-1] and not transpose_a
     if transpose_b and is_tall and is_weight(b) and current_target().platform == "cpu":
-        b, transpose_b = prepared(_transposed, b), False
+        b, transpose_b = prepared(transposed, b), False
     a, b = as_operand(a), as_operand(b)
     if b.ndim == 2 and a.ndim > 2 and not transpose_a:
         # One tall product is faster than a batch of short ones.

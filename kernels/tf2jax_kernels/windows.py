@@ -87,7 +87,9 @@ class Window(NamedTuple):
         return Window.dense(self.sizes)._replace(dilations=self.dilations, padding=margins)
 
 
-def xla_convolution(x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None) -> Array:
+def xla_convolution(
+    x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None
+) -> Array:
     """`spread` puts zeros between the elements of `x`, as the transpose of a stride does."""
     last = x.ndim - 1
     layout = (0, last, *range(1, last))

@@ -135,6 +135,7 @@ def test_space_to_batch_around_a_1d_convolution(g, optimized):
     optimized([y], normal(2, 6, 3))
 
 
+@pytest.mark.usefixtures("without_onednn")
 def test_filters_transformed_ahead_of_time_follow_their_variable(g, compiles):
     filters, _ = g.variable(0.0)
     y, x = g.Conv2D(g.input(), g.read(filters), **WINDOW), normal(1, 24, 24, 32)
@@ -169,6 +170,7 @@ def test_the_input_product_may_leave_a_recurrent_loop(g, optimized, rows):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.usefixtures("without_onednn")
 def test_large_weights_may_become_the_left_operand(g, compiles, transposed):
     x, weights = normal(2, 8, 512), normal(512, 1024) / 16
     y = g.BatchMatMulV2(g.input(), weights.T.copy() if transposed else weights, adj_y=transposed)
@@ -184,6 +186,7 @@ def test_large_weights_may_become_the_left_operand(g, compiles, transposed):
         ("Conv3D", (2, 5, 12, 11, 16), (2, 3, 3, 16, 32), [1, 2, 1, 1, 1], "SAME"),
     ],
 )
+@pytest.mark.usefixtures("without_onednn")
 def test_forms_with_prepared_filters(g, compiles, op, shape, filter_shape, strides, padding):
     y = getattr(g, op)(g.input(), normal(*filter_shape) / 16, strides=strides, padding=padding)
     sessions = [Session(g.graph, "cpu", precision) for precision in ("default", "highest")]

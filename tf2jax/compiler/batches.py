@@ -4,6 +4,7 @@ XLA's CPU backend allocates its temporaries afresh at every call. Beyond 32 MB t
 them from the kernel page by page, which can double a call's time; slices also stay in the cache.
 """
 
+import functools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from tf2jax.compiler.program import Block, Node, Value
 from tf2jax.errors import Error
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.signature import Role
+from tf2jax_kernels import onednn
 from tf2jax_kernels.ahead import with_weights
 from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.target import current_target
@@ -50,74 +52,96 @@ _SIZE_INPUTS = {
 }
 
 
-def stage(block: Block, concrete: Collection[Value], arguments: Sequence[Any]) -> list[Any]:
-    """Stages the block, as a loop over slices if it is large and its examples are independent."""
-    routine = staged_routine(block, concrete)
-    fed = {
-        param: value
-        for param, value in zip(block.params, arguments, strict=True)
-        if is_traced(value) and value.ndim and param.fixed is None
-    }
-    batch = max(fed.values(), key=lambda value: value.size).shape[0] if fed else 0
-    is_candidate = any(node.op in _CONVOLUTIONS for node in block.nodes) and all(
-        node.kernel is not None and not node.effect for node in block.nodes
-    )
-    if batch < 2 or not is_candidate or current_target().platform != "cpu":
-        return routine(*arguments)
-    batched = {param: value for param, value in fed.items() if len(value) == batch}
+class Examples:
+    """The batch among a block's traced arguments: the rows of the largest, and of those as long."""
 
-    def call(function: Callable[..., list[Any]], parts: Sequence[Any]) -> list[Any]:
-        given = dict(zip(batched, parts, strict=True))
-        return function(*map(given.get, block.params, arguments))
+    def __init__(self, block: Block, concrete: Collection[Value], arguments: Sequence[Any]) -> None:
+        self._block, self._concrete, self._arguments = block, concrete, arguments
+        fed = {
+            param: value
+            for param, value in zip(block.params, arguments, strict=True)
+            if is_traced(value) and value.ndim and param.fixed is None
+        }
+        self.count = max(fed.values(), key=lambda value: value.size).shape[0] if fed else 0
+        self.arrays = {param: value for param, value in fed.items() if len(value) == self.count}
 
-    def shapes_at(size: int) -> Shapes:
+    def call(self, function: Callable[..., list[Any]], parts: Sequence[Any]) -> list[Any]:
+        """A function of the block's arguments, with `parts` in place of the batch's arrays."""
+        given = dict(zip(self.arrays, parts, strict=True))
+        return function(*map(given.get, self._block.params, self._arguments))
+
+    @functools.cached_property
+    def shapes(self) -> Shapes | None:
+        """Those of the values that run through the examples; None unless all outputs do."""
+        block = self._block
+        if any(node.kernel is None or node.effect for node in block.nodes):
+            return None
+        shapes = self._shapes_at(self.count)
+        batched = _batched_values(block, set(self.arrays), shapes)
+        if batched is None or not batched.issuperset(block.outputs):
+            return None
+        return {value: shapes[value] for value in batched}
+
+    def are_independent(self, sizes: Collection[int]) -> bool:
+        """Whether running them in slices of these sizes provably changes no result."""
+        if self.shapes is None:
+            return False
+        for rows in sizes:
+            try:
+                part = self._shapes_at(rows)
+            except Error:
+                return False  # The graph has the batch size written into it.
+            for value, full in self.shapes.items():
+                if not full or full[0] % self.count:
+                    return False
+                if part[value] != (full[0] // self.count * rows, *full[1:]):
+                    return False
+        return True
+
+    def _shapes_at(self, size: int) -> Shapes:
+        block = self._block
         values = [*block.params, *(value for node in block.nodes for value in node.outputs)]
-        probe = staged_routine(Block(block.params, block.nodes, values), concrete)
+        probe = staged_routine(Block(block.params, block.nodes, values), self._concrete)
         shapes: dict[Value, tuple[int, ...]] = {}
-        layouts = [jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype) for x in batched.values()]
 
         def note(*parts: Any) -> None:
-            shapes.update(zip(values, map(np.shape, call(probe, parts)), strict=True))
+            shapes.update(zip(values, map(np.shape, self.call(probe, parts)), strict=True))
 
-        with collecting_checks(), with_weights({}, {}):
+        arrays = self.arrays.values()
+        layouts = [jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype) for x in arrays]
+        with collecting_checks(), with_weights({}, {}), onednn.permitting(None):
             jax.eval_shape(note, *layouts)
         return shapes
 
-    size = _slice_size(block, set(batched), batch, shapes_at)
-    if size is None:
+
+def stage(block: Block, concrete: Collection[Value], arguments: Sequence[Any]) -> list[Any]:
+    """Stages the block, as a loop over slices if it is large and its examples are independent."""
+    routine = staged_routine(block, concrete, is_region=True)
+    is_candidate = any(node.op in _CONVOLUTIONS for node in block.nodes)
+    if not is_candidate or current_target().platform != "cpu":
         return routine(*arguments)
-    whole = batch - batch % size
-    stacked = [x[:whole].reshape(-1, size, *x.shape[1:]) for x in batched.values()]
-    results = jax.lax.map(lambda parts: call(routine, parts), stacked)
+    examples = Examples(block, concrete, arguments)
+    if (size := _slice_size(examples)) is None:
+        return routine(*arguments)
+    whole = examples.count - examples.count % size
+    stacked = [x[:whole].reshape(-1, size, *x.shape[1:]) for x in examples.arrays.values()]
+    results = jax.lax.map(lambda parts: examples.call(routine, parts), stacked)
     results = [y.reshape(len(y) * y.shape[1], *y.shape[2:]) for y in results]
-    if whole == batch:
+    if whole == examples.count:
         return results
-    rest = call(routine, [x[whole:] for x in batched.values()])
+    rest = examples.call(routine, [x[whole:] for x in examples.arrays.values()])
     return [jnp.concatenate(pair) for pair in zip(results, rest, strict=True)]
 
 
-def _slice_size(
-    block: Block, inputs: set[Value], batch: int, shapes_at: Callable[[int], Shapes]
-) -> int | None:
-    shapes = shapes_at(batch)
-    batched = _batched_values(block, inputs, shapes)
-    if batched is None or not batched.issuperset(block.outputs):
+def _slice_size(examples: Examples) -> int | None:
+    if (batch := examples.count) < 2 or not examples.shapes:
         return None
-    largest = max(math.prod(shapes[value]) * value.dtype.size for value in batched)
+    largest = max(math.prod(shape) * value.dtype.size for value, shape in examples.shapes.items())
     if largest <= 2 * SLICE_BYTES:
         return None
     most = max(SLICE_BYTES * batch // largest, 1)
     size = next((n for n in range(most, most // 2, -1) if batch % n == 0), most)
-    for rows in {size, batch % size} - {0}:
-        try:
-            part = shapes_at(rows)
-        except Error:
-            return None  # The graph has the batch size written into it.
-        for value in batched:
-            full = shapes[value]
-            if not full or full[0] % batch or part[value] != (full[0] // batch * rows, *full[1:]):
-                return None
-    return size
+    return size if examples.are_independent({size, batch % size} - {0}) else None
 
 
 def _batched_values(block: Block, inputs: set[Value], shapes: Shapes) -> set[Value] | None:

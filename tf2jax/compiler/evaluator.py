@@ -1,6 +1,7 @@
 """Runs a block, either on NumPy values or on tracers that stage it for XLA."""
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,13 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.compiler.control import CONTROL
+from tf2jax.compiler.layers import Layer, with_layers
 from tf2jax.compiler.profiling import label_host_node
 from tf2jax.compiler.program import Block, Node, Value, closed_blocks, operands
 from tf2jax.errors import Error
 from tf2jax.limits import check_deadline, check_tensor_size
 from tf2jax.ops.checks import NeedsValues
-from tf2jax.ops.rules import Runs
+from tf2jax.ops.rules import Effect, Kernel, Runs
 from tf2jax.ops.signature import Role
+from tf2jax_kernels import onednn
 from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.target import Target, targeting
 
@@ -50,35 +53,59 @@ class Routine:
         def locate(values: Sequence[Value]) -> list[int]:
             return [slots.setdefault(value, len(slots)) for value in values]
 
-        self._steps: list[tuple[Function, list[int], list[int], list[int]]] = [
-            (function, locate(inputs), locate(results), []) for function, inputs, results in steps
-        ]
-        self._outputs = locate(outputs)
+        located = [(function, locate(inputs), locate(made)) for function, inputs, made in steps]
+        returned = locate(outputs)
+        self._fetch_outputs = _fetching(returned)
         self._constants = [value.constant for value in list(slots)[len(params) :]]
-        live = set(self._outputs)
-        for _, inputs, results, freed in reversed(self._steps):
-            freed += {*inputs, *results} - live
-            live.update(inputs)
+        kept = {*returned, *(slot for value, slot in slots.items() if value.is_constant)}
+        self._steps: list[tuple[Function, Any, int | None, list[int], set[int]]] = []
+        for function, inputs, made in reversed(located):
+            only = made[0] if len(made) == 1 else None
+            self._steps.append((function, _fetching(inputs), only, made, {*inputs, *made} - kept))
+            kept.update(inputs)
+        self._steps.reverse()
 
     def __call__(self, *arguments: Any) -> list[Any]:
         values = [*arguments, *self._constants]
-        fetch = values.__getitem__
-        for function, inputs, outputs, freed in self._steps:
-            results = function(*map(fetch, inputs))
-            if len(outputs) == 1:  # The usual case, at a third of the cost of a zip.
-                [values[outputs[0]]] = results
+        for function, fetch, only_output, outputs, freed in self._steps:
+            if only_output is not None:  # The usual case, at a third of the cost of a zip.
+                [values[only_output]] = function(*fetch(values))
             else:
-                for slot, result in zip(outputs, results, strict=True):
+                for slot, result in zip(outputs, function(*fetch(values)), strict=True):
                     values[slot] = result
             for slot in freed:
                 values[slot] = None
-        return [values[slot] for slot in self._outputs]
+        return [*self._fetch_outputs(values)]
 
 
-def staged_routine(block: Block, concrete: Collection[Value] = ()) -> Routine:
-    """The block as a function to trace. Values in `concrete` stay in NumPy whatever their size."""
+def _fetching(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
-    def step(node: Node) -> Step:
+
+def as_function(block: Block, steps: Sequence[Step]) -> Function:
+    """The block's routine, unless one step already is that function."""
+    if len(steps) == 1 and (steps[0].inputs, steps[0].outputs) == (block.params, block.outputs):
+        return steps[0].function
+    return Routine(block.params, steps, block.outputs)
+
+
+def staged_routine(
+    block: Block,
+    concrete: Collection[Value] = (),
+    is_region: bool = False,
+    stage: Callable[..., Sequence[Any]] | None = None,
+) -> Routine:
+    """The block as a function to trace. Values in `concrete` stay in NumPy whatever their size.
+
+    `stage` takes the place of `stage_node` for the block's own nodes.
+    """
+
+    def step(node: Node | Layer) -> Step:
+        if isinstance(node, Layer):
+            separately = Routine(node.inputs, map(step, node.nodes), node.outputs)
+            return Step(functools.partial(node.stage, separately), node.inputs, node.outputs)
         if node.blocks:
             blocks = [staged_routine(inner, concrete) for inner in closed_blocks(node)]
             function: Function = functools.partial(CONTROL[node.op].stage, node, blocks)
@@ -86,9 +113,11 @@ def staged_routine(block: Block, concrete: Collection[Value] = ()) -> Routine:
             function = functools.partial(call_kernel, node)
         else:
             function = functools.partial(_call_without_literals, node)
-        return Step(functools.partial(_stage, node, function), operands(node), node.outputs)
+        function = functools.partial(stage or stage_node, node, function)
+        return Step(function, operands(node), node.outputs)
 
-    return Routine(block.params, map(step, block.nodes), block.outputs)
+    nodes = with_layers(block, is_region) if onednn.is_permitted() else block.nodes
+    return Routine(block.params, map(step, nodes), block.outputs)
 
 
 def host_routine(block: Block) -> Routine:
@@ -97,23 +126,19 @@ def host_routine(block: Block) -> Routine:
     return Routine(block.params, steps, block.outputs)
 
 
-def host_step(
-    node: Node, prepare: Callable[[Block], Function], on_host: Collection[Value] = ()
-) -> Step:
-    """Runs one node from Python; `prepare` decides how its blocks run.
-
-    Values in `on_host` are sure not to be JAX arrays.
-    """
+def host_step(node: Node, prepare: Callable[[Block], Function]) -> Step:
+    """Runs one node from Python; `prepare` decides how its blocks run."""
     function: Function
     if node.blocks:
         blocks = [prepare(inner) for inner in closed_blocks(node)]
         function = functools.partial(CONTROL[node.op].drive, node, blocks)
     elif node.kernel is not None and node.kernel.rule.runs is Runs.JAX:
         function = functools.partial(_call_on_cpu, node)
-    elif all(value.is_constant or value in on_host for value in node.inputs):
-        function = functools.partial(call_kernel, node)
     else:
         function = functools.partial(_call_on_numpy, node)
+        # A node without effects can run again, the long way, to say what failed.
+        if type(node.kernel) is Kernel and node.effect is Effect.NONE:
+            function = node.kernel.for_numpy(function)
     return Step(label_host_node(function, node.name, node.op), operands(node), node.outputs)
 
 
@@ -154,7 +179,7 @@ def _call_without_literals(node: Node, *inputs: Any) -> list[Any]:
     return outputs
 
 
-def _stage(node: Node, function: Function, *inputs: Any) -> Sequence[Any]:
+def stage_node(node: Node, function: Function, *inputs: Any) -> Sequence[Any]:
     check_deadline()
     try:
         with jax.named_scope(node.name):

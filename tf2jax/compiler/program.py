@@ -15,6 +15,9 @@ from tf2jax.errors import Error
 from tf2jax.formats.attr_values import Attrs
 from tf2jax.ops.rules import Effect, Kernel
 
+MAX_LITERAL_SIZE = 16
+"""Larger constants are arguments of the compiled code."""
+
 
 class Dead:
     """What a conditional yields for a tensor of the TF1 branch that it did not take."""

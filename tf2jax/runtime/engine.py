@@ -1,7 +1,7 @@
 """Where and how programs run: a device, a precision, and the weights held on that device."""
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,9 @@ from tf2jax.errors import InvalidArgumentError
 from tf2jax.ops.platforms import lacked_dtypes
 from tf2jax.ops.resources import ResourceStore, Variable
 from tf2jax.runtime.devices import Device
+from tf2jax.runtime.huge_pages import HugePages
 from tf2jax_kernels import unmeasured
+from tf2jax_kernels.ahead import Step, follow
 from tf2jax_kernels.target import PRECISIONS, Target
 from tf2jax_protos.config_pb2 import ConfigProto
 
@@ -45,15 +47,50 @@ class Engine:
                 f"the choices are all, {', '.join(unmeasured.PATHS)}"
             )
         self.device = device
-        self.sharding = jax.sharding.make_single_device_sharding(device.jax_device)
+        self.batch_sharding: jax.sharding.NamedSharding | None = None
+        self.sharding: jax.sharding.Sharding = jax.sharding.make_single_device_sharding(
+            device.jax_device
+        )
         self.target = Target(device.type.lower(), precision)
         self._lacked = {np.dtype(object), *(d.numpy for d in lacked_dtypes(self.target.platform))}
         self.resources = resources
         names = [each.name for each in devices or [device]]
         self.setting = Setting(device.name, names, config or ConfigProto())
         self.is_closed = False
+        self._pages = HugePages()
         self._weights: weakref.WeakValueDictionary[Hashable, Weight]
         self._weights = weakref.WeakValueDictionary()
+
+    def split_batches(self, devices: Sequence[Device]) -> None:
+        """Has programs split their batch over these devices, each of which holds the weights."""
+        if len(kinds := {device.type for device in devices}) > 1:
+            raise InvalidArgumentError(
+                f"a batch is split over one type of device, not {sorted(kinds)}"
+            )
+        distinct = list(dict.fromkeys(device.jax_device for device in devices))
+        if len(distinct) > 1:
+            mesh = jax.sharding.Mesh(np.array(distinct), ("batch",))
+            self.sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+            self.batch_sharding = jax.sharding.NamedSharding(
+                mesh, jax.sharding.PartitionSpec("batch")
+            )
+
+    def shardings_for(
+        self, arguments: Sequence[Any], weights: Collection[int]
+    ) -> list[jax.sharding.Sharding]:
+        """Of a batch that comes from the host, each device is sent only its share."""
+        fed = [
+            x
+            for at, x in enumerate(arguments)
+            if type(x) is np.ndarray and x.ndim and at not in weights
+        ]
+        if self.batch_sharding is None or not fed:
+            return [self.sharding] * len(arguments)
+        batch = len(max(fed, key=np.size))
+        split = {
+            id(x) for x in fed if len(x) == batch and not batch % self.batch_sharding.mesh.size
+        }
+        return [self.batch_sharding if id(x) in split else self.sharding for x in arguments]
 
     def holds(self, dtype: np.dtype) -> bool:
         """Whether the device keeps such arrays exactly. Only host ops read the others."""
@@ -67,20 +104,21 @@ class Engine:
             placed: jax.Array = jax.device_put(array, self.sharding)
         return placed
 
+    def place_weight(self, array: np.ndarray | jax.Array) -> jax.Array:
+        """`place`, for an array that many calls will read."""
+        if self.target.platform == "cpu" and isinstance(array, np.ndarray):
+            array = self._pages.copy(array)
+        return self.place(array)
+
     def take(self, value: Any) -> Any:
         """Any value, fit to be an argument here: another device's array is copied."""
         return self.place(value) if isinstance(value, jax.Array) else value
 
-    def weight(
-        self,
-        source: Any,
-        function: Callable[..., np.ndarray] = np.asarray,
-        options: tuple[Hashable, ...] = (),
-    ) -> Weight:
+    def weight(self, source: Any, steps: tuple[Step, ...] = ()) -> Weight:
         """Places a function of a fixed array once, for all who hold on to the result."""
-        key = id(source), function, options
+        key = id(source), steps
         if (weight := self._weights.get(key)) is None:
-            placed = self.place(function(np.asarray(source), *options))
+            placed = self.place_weight(follow(steps, np.asarray(source)))
             weight = self._weights[key] = Weight(source, placed)
         return weight
 
@@ -88,7 +126,7 @@ class Engine:
         """Moves a value that the host wrote to the device, where it then stays."""
         with self.resources.update_lock:
             if type(variable.value) is np.ndarray and self.holds(variable.value.dtype):
-                variable.value = self.place(variable.value)
+                variable.value = self.place_weight(variable.value)
 
     def close(self) -> None:
         self.is_closed = True

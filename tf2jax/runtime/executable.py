@@ -26,6 +26,8 @@ class Executable:
     that seldom change. Results that tracing knows, or that are just an argument, bypass XLA.
     """
 
+    _has_known_shapes = True
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -40,8 +42,10 @@ class Executable:
         # The recipes' sources, weights and results. Copies of an executable share this list.
         self._prepared: list[list[Any]] = [[], [], []]
         self._compiled: Callable[..., list[Any]] = _compute_nothing
+        self.unread: set[int] = set()  # the positions of weights that only recipes need
         # Only a program with weights has a twin for values that are not finite.
-        permit = onednn.Permit(bool(weights)) if engine.target.platform == "cpu" else None
+        has_library = self._has_known_shapes and engine.target.platform == "cpu"
+        permit = onednn.Permit(may_activate=bool(weights)) if has_library else None
         started = time.perf_counter()
         try:
             with targeting(engine.target), onednn.permitting(permit), np.errstate(all="ignore"):
@@ -50,11 +54,14 @@ class Executable:
                     traced, _ = self._trace(function, arguments, weights)
                 if self._computed:
                     self._compiled = self._compile(traced)
+                if self._recipes and isinstance(self._compiled, jax.stages.Compiled):
+                    shardings = self._compiled.input_shardings[0]
+                    self.unread = {at for at, _ in self._recipes if shardings[at] is None}
         except NotImplementedError as error:
             raise UnimplementedError(str(error)) from error
         except jax.errors.JaxRuntimeError as error:
             raise from_xla(error) from error
-        self._drops_nans = permit is not None and permit.has_activated
+        self.drops_nans = permit is not None and permit.has_activated
         totals.compile_seconds += time.perf_counter() - started
 
     def __call__(self, *arguments: Any) -> Any:
@@ -85,10 +92,8 @@ class Executable:
 
     @property
     def needs_finite_values(self) -> bool:
-        """Whether a NaN could be lost, or spoil its neighbours in a convolution's tile."""
-        return self._drops_nans or any(
-            recipe.function in TILING_TRANSFORMS for recipe in self._recipes
-        )
+        """Whether it convolves in tiles, where one NaN or infinity spoils its neighbours."""
+        return any(recipe.uses(TILING_TRANSFORMS) for recipe in self._recipes)
 
     def parts(self) -> tuple[dict[str, Any], jax.stages.Compiled | None]:
         """What tracing found out, which can be pickled, and the code if there is any."""
@@ -149,7 +154,7 @@ class Executable:
         old_sources, _, arrays = self._prepared
         if len(sources) != len(old_sources) or any(map(operator.is_not, sources, old_sources)):
             held = [
-                self._engine.weight(source, recipe.function, recipe.options)
+                self._engine.weight(source, recipe.steps)
                 for source, recipe in zip(sources, self._recipes, strict=True)
             ]
             arrays = [weight.on_device for weight in held]

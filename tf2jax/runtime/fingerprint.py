@@ -30,8 +30,15 @@ from tf2jax.sources import source_digest
 from tf2jax_kernels import unmeasured
 from tf2jax_kernels.options import compiler_options
 
-_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE", unmeasured.VARIABLE)
-_CPU_FACTS = ("flags", "Features", "vendor_id", "cpu family", "model", "CPU ", "isa")
+# oneDNN lays out its filters by the instructions, caches and threads that it finds.
+_VARIABLES = (
+    *("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE", unmeasured.VARIABLE),
+    *("ONEDNN_MAX_CPU_ISA", "ONEDNN_CPU_ISA_HINTS", "DNNL_MAX_CPU_ISA", "NPROC", "PJRT_NPROC"),
+)
+_CPU_FACTS = (
+    *("flags", "Features", "vendor_id", "cpu family", "model", "CPU ", "isa"),
+    *("cache size", "siblings", "cpu cores"),
+)
 # Settings that only report, or that steer JAX's own cache. All the others count.
 _IDLE_SETTINGS = (
     "jax_compilation_cache",
@@ -150,6 +157,7 @@ def _settings(engine: Engine) -> Any:
         engine.target,
         (device.id, device.process_index, device.device_kind, device.client.platform_version),
         getattr(device, "compute_capability", None),
+        device.client.device_count(),  # XLA has at least as many threads
         sorted(compiler_options(engine.target).items()),
         [os.environ.get(name) for name in _VARIABLES],
         [setting for setting in settings if not setting[0].startswith(_IDLE_SETTINGS)],

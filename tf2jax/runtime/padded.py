@@ -31,6 +31,8 @@ LEAST_SIZE = 2
 class SymbolicExecutable(Executable):
     """Its arguments have symbolic shapes, so it runs only through `padded_to`."""
 
+    _has_known_shapes = False
+
     def _compile(self, traced: jax.stages.Traced) -> Callable[..., list[Any]]:
         self._jaxpr = traced.jaxpr
         if self._jaxpr.effects:

@@ -10,9 +10,9 @@ import numpy as np
 
 from tf2jax.compiler.evaluator import (
     Function,
-    Routine,
     Step,
     Untraceable,
+    as_function,
     host_routine,
     host_step,
 )
@@ -86,7 +86,8 @@ class _Prepared:
                 self._engine.settle(variable)
                 array = variable.value
             # Integers are mostly shapes, which the host reads.
-            weights.append(array if array.dtype.kind in "iubO" else self._engine.place(array))
+            stays = array.dtype.kind in "iub" or not self._engine.holds(array.dtype)
+            weights.append(array if stays else self._engine.place_weight(array))
         self.weights = weights
         self._sources: list[Any] = [variable.value for variable in self.variables]
 
@@ -112,11 +113,9 @@ def prepare(
         else host_step(part, lambda inner: prepare(inner, engine, is_lazy=True))
         for part in parts
     ]
-    if len(steps) == 1 and (steps[0].inputs, steps[0].outputs) == (block.params, block.outputs):
-        function = steps[0].function
-    else:
-        function = Routine(block.params, steps, block.outputs)
-    if all(isinstance(part, RegionSpec) for part in parts):
+    function = as_function(block, steps)
+    # A lazy block is inside a host node, and so NumPy's warnings are off already.
+    if is_lazy or (len(parts) == 1 and isinstance(parts[0], RegionSpec)):
         return function
     return np.errstate(all="ignore")(function)
 

@@ -8,11 +8,9 @@ import jax
 import numpy as np
 
 from tf2jax.compiler.partition import RegionSpec
-from tf2jax.compiler.program import Value
+from tf2jax.compiler.program import MAX_LITERAL_SIZE, Value
 from tf2jax.ops.resources import Composite, Variable
 from tf2jax.runtime.engine import Engine
-
-MAX_LITERAL_SIZE = 16
 
 
 class NotArrays(Exception):

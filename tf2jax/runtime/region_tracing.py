@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +14,7 @@ from tf2jax.compiler.batches import stage
 from tf2jax.compiler.evaluator import staged_routine
 from tf2jax.compiler.fuel import Tank, drawing_on
 from tf2jax.compiler.partition import RegionSpec
+from tf2jax.compiler.program import Value
 from tf2jax.compiler.symbolic_sizes import symbolic_copy
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.resources import Composite
@@ -23,6 +24,7 @@ from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.long_loops import NO_TICKET, stage_refuel
 from tf2jax.runtime.padded import SymbolicExecutable
 from tf2jax.runtime.region_inputs import RegionInputs, StandIns
+from tf2jax_kernels import onednn
 
 _logger = logging.getLogger("tf2jax")
 
@@ -41,14 +43,20 @@ class RegionTracer:
     def __init__(self, spec: RegionSpec, inputs: RegionInputs, engine: Engine) -> None:
         self._spec, self._inputs, self._engine = spec, inputs, engine
         self._static = {at for at, is_static in enumerate(inputs.is_static) if is_static}
+        self._weights: dict[Value, Weight] = {}
         self._disk = DiskCache(spec, inputs.values, inputs.constants, engine)
 
-    def constants(self) -> list[jax.Array]:
-        return [weight.on_device for weight in self._placed_constants]
+    def constants(self, unread: Collection[int] = ()) -> list[Any]:
+        """On the device, but for those at the positions `unread`."""
+        return [
+            value.constant if at in unread else self._placed(value).on_device
+            for at, value in enumerate(self._inputs.constants)
+        ]
 
-    @functools.cached_property
-    def _placed_constants(self) -> list[Weight]:
-        return [self._engine.weight(value.constant) for value in self._inputs.constants]
+    def _placed(self, value: Value) -> Weight:
+        if value not in self._weights:
+            self._weights[value] = self._engine.weight(value.constant)
+        return self._weights[value]
 
     def function(self, inputs: Sequence[Any]) -> Callable[..., Any]:
         """What `build` traces."""
@@ -64,7 +72,7 @@ class RegionTracer:
         can_refuel: bool = False,
         prepares_weights: bool = True,
     ) -> Executable:
-        arguments = [*arrays, *self.constants()]
+        arguments = [*arrays, *(value.constant for value in self._inputs.constants)]
         trace = self.function(inputs)
         weights = self._weight_positions(arguments) if prepares_weights else ()
         if can_refuel:  # Code that calls back into this process cannot be kept on disk.
@@ -90,8 +98,12 @@ class RegionTracer:
         def known(value: Any) -> Any:
             return remember(value, dtypes[id(value)]) if value.dtype == object else np.array(value)
 
+        def run(values: list[Any]) -> list[Any]:
+            with onednn.permitting(None):  # Its calls are made for one size.
+                return routine(*values)
+
         arguments = self._inputs.flatten(inputs)[1] + self.constants()
-        trace = functools.partial(self._trace, lambda values: routine(*values), known, inputs)
+        trace = functools.partial(self._trace, run, known, inputs)
         return SymbolicExecutable(trace, arguments, self._weight_positions(arguments), self._engine)
 
     def _weight_positions(self, arguments: Sequence[Any]) -> range:

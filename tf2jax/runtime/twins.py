@@ -1,9 +1,11 @@
 """A region's executable for one set of shapes, and the twins that take over when it will not do.
 
-One twin runs loops that outlast their fuel. The other convolves without tiles, in which a NaN or
-an infinity would spread. Each is compiled when it is first needed.
+One twin runs loops that outlast their fuel. The other is for NaNs and infinities, which spread in a
+convolution's tiles and get lost in oneDNN's activations. Each is compiled when first needed.
 """
 
+import functools
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,9 +28,11 @@ def compile_with_twins(
     finish: Callable[..., list[Any]],
 ) -> Runner:
     """`finish` takes the inputs and the parts of an `Outcome`, and may raise `OutOfFuel`."""
-    constants = tracer.constants()
     executable = tracer.build(inputs, arrays)
-    is_tiled = executable.needs_finite_values
+    constants = tracer.constants({at - len(arrays) for at in executable.unread})
+    is_tiled, drops_nans = executable.needs_finite_values, executable.drops_nans
+    is_fragile = is_tiled or drops_nans
+    has_finite_weights = _weight_check(constants)
     fed = len(arrays) - weight_count
     twins: dict[bool, Executable] = {}
     lock = threading.Lock()
@@ -37,23 +41,41 @@ def compile_with_twins(
     def twin(inputs: Sequence[Any], arrays: Sequence[Any], can_refuel: bool) -> Executable:
         with lock:
             if can_refuel not in twins:
-                twins[can_refuel] = tracer.build(inputs, arrays, can_refuel, not is_tiled)
+                twins[can_refuel] = tracer.build(inputs, arrays, can_refuel, not is_fragile)
             return twins[can_refuel]
 
     def run(inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
         nonlocal runs_long
         if not runs_long:
             result = executable(*arrays, *constants)
-            if is_tiled and not are_finite([arrays[:fed], result]):
-                result = twin(inputs, arrays, False)(*arrays, *constants)
+            if is_fragile and not (
+                are_finite([arrays[:fed], result if is_tiled else None])
+                and (not drops_nans or has_finite_weights(arrays[fed:]))
+            ):
+                result = twin(inputs, arrays, False)(*arrays, *tracer.constants())
             try:
                 return result if type(result) is list else finish(inputs, *result)
             except OutOfFuel:
                 pass
-        result, runs_long = run_watched(twin(inputs, arrays, True), [*arrays, *constants])
+        result, runs_long = run_watched(twin(inputs, arrays, True), [*arrays, *tracer.constants()])
         return result if type(result) is list else finish(inputs, *result)
 
     return run
+
+
+def _weight_check(constants: Sequence[Any]) -> Callable[[Sequence[Any]], bool]:
+    """Tells whether the weights are finite, and looks again only when one has been replaced."""
+    has_finite_constants = functools.cache(lambda: are_finite(constants))
+    latest: tuple[Sequence[Any], bool] = (), True
+
+    def check(weights: Sequence[Any]) -> bool:
+        nonlocal latest
+        seen, verdict = latest
+        if len(seen) != len(weights) or not all(map(operator.is_, seen, weights)):
+            _, verdict = latest = weights, are_finite(weights)
+        return verdict and has_finite_constants()
+
+    return check
 
 
 def are_finite(values: Any) -> bool:

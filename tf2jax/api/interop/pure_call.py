@@ -8,15 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify
+from jax.extend import core
 from jax.sharding import PartitionSpec as P
 from jax.sharding import auto_axes
 
+from tf2jax.api.interop.finite_guard import guard
 from tf2jax.api.interop.pure_program import RANDOM_STATE, PureProgram, Results
 from tf2jax.api.interop.scoped_call import ScopedCall, trace_key
-from tf2jax.api.interop.tile_guard import guard_tiles
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.runtime.region import MAX_EXECUTABLES
-from tf2jax_kernels.ahead import Recipe, with_weights
+from tf2jax.runtime.twins import are_finite
+from tf2jax_kernels import onednn
+from tf2jax_kernels.ahead import Recipe, follow, with_weights
 from tf2jax_kernels.arrays import is_traced
 from tf2jax_kernels.convolution import TILING_TRANSFORMS
 from tf2jax_kernels.target import Target
@@ -86,8 +89,9 @@ class PureCall:
         program, count = self.program, len(self.program.feeds)
         names = [*program.state, *program.weights]
         recipes: list[Recipe] = []
+        permit = self._library_permit(arguments[self._input_count :])
 
-        def attempt(prepares_weights: bool) -> tuple[ScopedCall, list[jax.Array]]:
+        def attempt(is_tuned: bool) -> tuple[ScopedCall, list[jax.Array]]:
             ready = list(recipes)
 
             def function(*tracers: Any) -> Results:
@@ -96,7 +100,10 @@ class PureCall:
                 arrays = dict(zip(names, values[count:], strict=False))
                 weights = dict(enumerate(arrays[name] for name in program.weights))
                 prepared = dict(zip(ready, tracers[count + len(names) :], strict=True))
-                with with_weights(weights if prepares_weights else {}, prepared) as wanted:
+                with (
+                    with_weights(weights if is_tuned else {}, prepared) as wanted,
+                    onednn.permitting(permit if is_tuned else None),
+                ):
                     results = program.trace(inputs, arrays)
                 recipes.extend(wanted)
                 given = dict(zip(names, tracers[count:], strict=False))
@@ -109,17 +116,28 @@ class PureCall:
         call, weights = attempt(True)
         if recipes:
             call, weights = attempt(True)
-        numbered = enumerate(recipes, count + len(names))
-        if filters := [at for at, recipe in numbered if recipe.function in TILING_TRANSFORMS]:
+        needs_guard = any(recipe.uses(TILING_TRANSFORMS) for recipe in recipes)
+        needs_guard |= permit is not None and permit.has_activated
+        if needs_guard or _calls_library(call.jaxpr.jaxpr):
             plain, _ = attempt(False)
-            guarded = guard_tiles(call, plain, self._input_count, filters)
-            call = ScopedCall(guarded, [*arguments, *weights], self._target, plain)
+            if needs_guard:
+                guarded = guard(call, plain, self._input_count)
+                call = ScopedCall(guarded, [*arguments, *weights], self._target)
+            call.plain = plain
         return call, weights
+
+    def _library_permit(self, parameters: Sequence[Any]) -> onednn.Permit | None:
+        """oneDNN pays only for weights that are packed ahead of time."""
+        is_local = self._target.platform == "cpu" and jax.sharding.get_abstract_mesh().empty
+        if not is_local or sum(x.size for x in parameters) >= sum(x.size for x in self._weights):
+            return None
+        # Its activations drop a NaN, and the guard looks only at inputs and results.
+        return onednn.Permit(may_activate=not parameters and are_finite(self.program.weights))
 
     def _follow(self, recipe: Recipe) -> jax.Array:
         if recipe not in self._prepared:
             source = list(self.program.weights.values())[recipe.source]
-            self._prepared[recipe] = to_device(recipe.function(source, *recipe.options))
+            self._prepared[recipe] = to_device(follow(recipe.steps, source))
         return self._prepared[recipe]
 
     def _report(self, position: int, passed: Any, arguments: Sequence[Any]) -> None:
@@ -135,6 +153,14 @@ class PureCall:
                 with jax.enable_x64(True):
                     program.replay(values[:count], state | program.weights)
             raise InvalidArgumentError(message)
+
+
+def _calls_library(jaxpr: core.Jaxpr) -> bool:
+    return any(
+        equation.primitive.name == "ffi_call"
+        or any(map(_calls_library, core.jaxprs_in_params(equation.params)))
+        for equation in jaxpr.eqns
+    )
 
 
 def to_device(array: Any) -> jax.Array:

@@ -1,6 +1,5 @@
 """Part of a graph as one traceable function of its inputs, its state and its fixed weights."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,12 +7,26 @@ import jax
 import numpy as np
 
 from tf2jax.api.interop.host_paths import host_error
-from tf2jax.compiler.evaluator import Routine, Step, Untraceable, host_routine, staged_routine
+from tf2jax.compiler.evaluator import (
+    Function,
+    Untraceable,
+    host_routine,
+    stage_node,
+    staged_routine,
+)
 from tf2jax.compiler.gradients.saved import SavedGradients
 from tf2jax.compiler.lowering import Lowering
 from tf2jax.compiler.partition import Demotions, RegionSpec, partition
 from tf2jax.compiler.pipeline import optimize, resolve
-from tf2jax.compiler.program import Block, Node, Value, free_values, mutates, operands, walk
+from tf2jax.compiler.program import (
+    MAX_LITERAL_SIZE,
+    Block,
+    Node,
+    Value,
+    free_values,
+    mutates,
+    walk,
+)
 from tf2jax.compiler.scope import Scope
 from tf2jax.compiler.weights import variable_behind
 from tf2jax.dtypes import DType, as_dtype
@@ -22,7 +35,6 @@ from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.checks import collecting_checks
 from tf2jax.ops.resources import OP_STATE, Composite, ResourceStore, Variable
 from tf2jax.ops.signature import Role
-from tf2jax.runtime.region_inputs import MAX_LITERAL_SIZE
 from tf2jax_protos.model_pb2 import SavedObjectGraph
 
 RANDOM_STATE = "/random_state"
@@ -137,21 +149,17 @@ class PureProgram:
         params, arguments, stand_ins = self._bind(inputs, arrays)
         checks: dict[int, Any] = {}
 
-        def run(position: int, routine: Routine, *values: Any) -> list[Any]:
+        def stage(node: Node, function: Function, *values: Any) -> Sequence[Any]:
             with collecting_checks() as found:
-                outputs = routine(*values)
+                outputs = stage_node(node, function, *values)
             if found.conditions:
-                checks[position] = found.passed()
+                checks[self.block.nodes.index(node)] = found.passed()
             return outputs
 
-        steps = []
-        for position, node in enumerate(self.block.nodes):
-            alone = Block(list(dict.fromkeys(operands(node))), [node], node.outputs)
-            function = functools.partial(run, position, staged_routine(alone, self.concrete))
-            steps.append(Step(function, alone.params, alone.outputs))
+        block = Block(params, self.block.nodes, self.block.outputs)
         try:
             with np.errstate(all="ignore"):
-                outputs = Routine(params, steps, self.block.outputs)(*arguments)
+                outputs = staged_routine(block, self.concrete, True, stage)(*arguments)
         except Untraceable as failure:
             raise host_error(self._graph, self.block, {failure.node}) from failure
         except InvalidArgumentError as error:

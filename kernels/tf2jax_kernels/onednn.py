@@ -1,0 +1,239 @@
+"""Runs float32 layers on the oneDNN that x86 builds of XLA contain, with filters packed ahead.
+
+XLA's own route to oneDNN rewrites a whole program, and packs only literal weights. So XLA is asked
+to compile each kind of layer alone, and the call that it makes is then repeated with the filters as
+an argument. Nothing about that call is assumed: where XLA makes none, there is none to repeat, and
+the packed layout is used only after it has given the right answer.
+"""
+
+import contextlib
+import functools
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_derivatives import SymbolicZero
+
+from tf2jax_kernels.ahead import is_weight, prepared
+from tf2jax_kernels.arrays import Array, is_traced, namespace
+from tf2jax_kernels.windows import Window, patches, xla_convolution
+
+_TARGET = "__onednn$convolution"
+_REWRITING: dict[str, str | int | bool] = {
+    "xla_cpu_experimental_onednn_custom_call": True,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
+}
+_CALL = re.compile(r"u8\[(\d+)\].* custom-call\(.*\"__onednn\$convolution\".*backend_config=(.*)")
+# Earlier releases cannot serialise such a call, and so could not keep it in the disk cache.
+_OLDEST_JAX = (0, 12, 2)
+_BLOCKS = (64, 48, 32, 24, 16, 8)
+# oneDNN's names, each with a spelling that XLA recognises.
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "": lambda y: y,
+    "RELU": lambda y: jnp.maximum(y, 0),
+    "RELU6": lambda y: lax.clamp(np.float32(0), y, np.float32(6)),
+    "GELU_ERF": lambda y: y * (0.5 * (1 + lax.erf(y * math.sqrt(0.5)))),
+    "GELU_TANH": jax.nn.gelu,
+    "SWISH": jax.nn.silu,
+}
+
+
+@dataclass
+class Permit:
+    """Lets a trace call oneDNN. Its code is then good for this machine only."""
+
+    may_activate: bool
+    has_activated: bool = False  # oneDNN's activations turn a NaN into zero.
+
+
+_permit: ContextVar[Permit | None] = ContextVar("onednn", default=None)
+
+
+@contextlib.contextmanager
+def permitting(permit: Permit | None) -> Iterator[None]:
+    token = _permit.set(permit)
+    try:
+        yield
+    finally:
+        _permit.reset(token)
+
+
+def is_permitted() -> bool:
+    return _permit.get() is not None and jax.__version_info__ >= _OLDEST_JAX
+
+
+def accepts(*arrays: Array) -> bool:
+    return is_permitted() and is_traced(*arrays) and all(x.dtype == np.float32 for x in arrays)
+
+
+def may_activate() -> bool:
+    permit = _permit.get()
+    return permit is not None and permit.may_activate
+
+
+class _Layer(NamedTuple):
+    shape: tuple[int, ...]
+    filter_shape: tuple[int, ...]
+    window: Window
+    addend_count: int  # a bias, and then a whole array
+    activation: str
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return self.shape[0], *self.window.placements(self.shape), self.filter_shape[-1]
+
+    @property
+    def addend_shapes(self) -> list[tuple[int, ...]]:
+        return [self.filter_shape[-1:], self.output_shape][: self.addend_count]
+
+    def plainly(self, x: Array, filters: Array, *addends: Array) -> Array:
+        y = xla_convolution(x, filters, self.window)
+        for addend in addends:
+            y += jnp.broadcast_to(addend, y.shape)
+        return _ACTIVATIONS[self.activation](y)
+
+
+class _Call(NamedTuple):
+    layer: _Layer
+    config: str
+    scratch_bytes: int
+
+    def run(self, x: Array, filters: Array, *addends: Array) -> Array:
+        result = jax.ShapeDtypeStruct(self.layer.output_shape, np.float32)
+        call = jax.ffi.ffi_call(
+            _TARGET,
+            (result, jax.ShapeDtypeStruct((self.scratch_bytes,), np.uint8)),
+            vmap_method="sequential",
+            input_output_aliases={3: 0} if len(addends) == 2 else None,
+            custom_call_api_version=1,
+            legacy_backend_config=self.config,
+        )
+        return call(x, filters, *addends)[0]
+
+
+def convolve(
+    x: Array, filters: Array, window: Window, addends: Sequence[Array] = (), activation: str = ""
+) -> Array | None:
+    """The activation of the convolution plus `addends`: a bias, then an array like the result.
+
+    Gives None if XLA has no such call. The result needs `differentiated_as` to have a derivative.
+    """
+    if activation and not addends:
+        addends = [np.zeros(filters.shape[-1], np.float32)]
+    layer = _Layer(x.shape, filters.shape, window, len(addends), activation)
+    if (call := _ask_xla(layer)) is None:
+        return None
+    if is_weight(filters) and filters.shape[-2] == x.shape[-1] and (found := _find_layout(call)):
+        call, filters = found[0], prepared(_pack, filters, found[1])
+    if activation and (permit := _permit.get()):
+        permit.has_activated = True
+    operands = [x, filters, *map(jnp.reshape, addends, layer.addend_shapes)]
+    return call.run(*map(lax.stop_gradient, operands))
+
+
+def differentiated_as(
+    reference: Callable[..., Array], result: Array, inputs: Sequence[Any]
+) -> Array:
+    """`result`, which equals `reference(*inputs)`. Under differentiation that takes its place."""
+    traced = {at: value for at, value in enumerate(inputs) if is_traced(value)}
+
+    @jax.custom_jvp
+    def choose(result: Array, traced: dict[int, Array]) -> Array:
+        return result
+
+    def differentiate(primals: Any, tangents: Any) -> Any:
+        changes = {at: t for at, t in tangents[1].items() if type(t) is not SymbolicZero}
+
+        def function(moving: dict[int, Array]) -> Array:
+            with permitting(None):
+                return reference(*(dict(enumerate(inputs)) | primals[1] | moving).values())
+
+        return jax.jvp(function, [{at: primals[1][at] for at in changes}], [changes])
+
+    choose.defjvp(differentiate, symbolic_zeros=True)
+    return choose(result, traced)
+
+
+def _probe[Key, Answer](function: Callable[[Key], Answer]) -> Callable[[Key], Answer]:
+    """Remembers answers, and finds them on a thread that is outside the caller's trace."""
+
+    @functools.lru_cache(maxsize=4096)
+    def answer(key: Key) -> Answer:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function, key).result()
+
+    return answer
+
+
+def _compile(
+    function: Callable[..., Array], shapes: Sequence[Sequence[int]], **options: str | int | bool
+) -> jax.stages.Compiled:
+    cpu = jax.sharding.make_single_device_sharding(jax.local_devices(backend="cpu")[0])
+    layouts = [jax.ShapeDtypeStruct(tuple(shape), np.float32, sharding=cpu) for shape in shapes]
+    return jax.jit(function).trace(*layouts).lower().compile(options)
+
+
+@_probe
+def _ask_xla(layer: _Layer) -> _Call | None:
+    shapes = [layer.shape, layer.filter_shape, *layer.addend_shapes]
+    text = _compile(layer.plainly, shapes, **_REWRITING).as_text() or ""
+    calls = _CALL.findall(text)
+    if len(calls) != 1 or re.search(r" (fusion|bitcast|transpose|pad|slice)\(", text):
+        return None
+    [(scratch_bytes, config)] = calls
+    steps = ["BIAS", "SUM"][: layer.addend_count] + [layer.activation] * bool(layer.activation)
+    if json.loads(config)["onednn_conv_config"].get("fusions", {}).get("ops", []) != steps:
+        return None
+    return _Call(layer, config, int(scratch_bytes))
+
+
+def _pack(filters: Array, block: int) -> Array:
+    """oneDNN's order: blocks of outputs, each with all the taps and channels."""
+    matrix = filters.reshape(-1, filters.shape[-1])
+    if spare := -matrix.shape[1] % block:
+        matrix = namespace(matrix).pad(matrix, ((0, 0), (0, spare)))
+    return matrix.reshape(len(matrix), -1, block).swapaxes(0, 1).reshape(-1)
+
+
+@_probe
+def _find_layout(call: _Call) -> tuple[_Call, int] | None:
+    """The call for packed filters, and the block with which it gives the right answer."""
+    config, layer = json.loads(call.config), call.layer
+    config["onednn_conv_config"]["optimization_config"]["weights_prepacked"] = True
+    call = call._replace(config=json.dumps(config))
+    *_, channels, outputs = layer.filter_shape
+    terms = layer.window.tap_count * channels
+    noise = np.random.default_rng(0).uniform(-1, 1, 10_007).astype(np.float32)
+    # Large enough for any layout.
+    size = layer.window.tap_count * (channels + 64) * (outputs + 64)
+    packed = np.resize(noise / np.float32(math.sqrt(terms)), size)
+    # The bias moves the sums to where the activation changes nothing.
+    bias = (3 if layer.activation == "RELU6" else 20) * bool(layer.addend_count)
+    addends = [
+        np.full(shape, bias * (len(shape) == 1), np.float32) for shape in layer.addend_shapes
+    ]
+    corner = (slice(1), *(slice(2 * span) for span in layer.window.spans))
+    x = np.zeros(layer.shape, np.float32)
+    x[corner] = np.resize(noise[1:], x[corner].shape)
+    operands = [x, packed, *addends]
+    got = np.asarray(_compile(call.run, [each.shape for each in operands])(*operands))
+    rows = patches(x[corner], layer.window)
+    got = got[tuple(map(slice, rows.shape[:-2]))].reshape(-1, outputs)
+    sample = np.linspace(0, outputs - 1, min(outputs, 32)).astype(int)
+    for block in _BLOCKS:
+        filters = packed[: -(-outputs // block) * terms * block].reshape(-1, terms, block)
+        wanted = np.einsum(
+            "pt,ot->po", rows.reshape(-1, terms), filters[sample // block, :, sample % block]
+        )
+        if np.allclose(got[:, sample] - bias, wanted, atol=1e-4):
+            return call, block
+    return None
