@@ -21,6 +21,7 @@ OTHER_VALUE_TESTS = [
     "tests/compiler/test_lowering.py::test_a_ref_travels_through_a_loop",
     "tests/compiler/test_lowering.py::test_a_tf1_loop_compiles_whole",
     "tests/compiler/test_lowering.py::test_the_retired_placeholder_can_be_fed",
+    "tests/ops/test_collectives.py::test_values",
     "tests/ops/test_file_ops.py",
     "tests/ops/test_tables.py::test_text_file",
     "tests/ops/test_tables.py::test_vocabulary_remapping",

@@ -28,8 +28,7 @@ from tf2jax.formats.frozen_graphs import read_frozen_graph
 from tf2jax.formats.model_files import ModelFile, read_model_file
 from tf2jax.graph.graph import Operation
 from tf2jax.limits import exhaustion_errors
-from tf2jax.runtime.devices import Device, JaxDevice
-from tf2jax.runtime.session import Session
+from tf2jax.runtime.session import Devices, Session
 from tf2jax_protos.config_pb2 import ConfigProto
 from tf2jax_protos.graph_pb2 import GraphDef
 from tf2jax_protos.model_pb2 import MetaGraphDef, SavedModel, SaverDef
@@ -42,7 +41,7 @@ def load(
     path: PathLike,
     tags: str | Iterable[str] | None = None,
     checkpoint: PathLike | None = None,
-    device: str | Device | JaxDevice | None = None,
+    device: Devices = None,
     precision: str = "default",
     *,
     allow_read: Places = (),
@@ -53,6 +52,7 @@ def load(
     `path` may also be a .zip or tar archive of one, or a folder that holds one or its versions.
     `tags` choose among a SavedModel's graphs. `checkpoint` gives the variables' values, which are
     otherwise looked for beside the model. A fault in a node stops only the runs that need it.
+    A list as `device` splits each batch over those devices.
 
     The model's ops may read its folder and `checkpoint`, and write nowhere. `allow_read` and
     `allow_write` add files or folders to that.
@@ -170,7 +170,7 @@ def load_session_from_saved_model(
     tags: Iterable[str],
     graph: Graph,
     *,
-    device: str | Device | JaxDevice | None = None,
+    device: Devices = None,
     precision: str = "default",
     config: ConfigProto | bytes | None = None,
     allow_read: Places = (),

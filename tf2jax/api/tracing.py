@@ -10,6 +10,7 @@ from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.graph.function import Function, FunctionLibrary
 from tf2jax.graph.graph import Operation, Output
+from tf2jax.ops.groups import COLLECTIVES
 from tf2jax.ops.resources import ResourceStore, Variable
 from tf2jax.runtime.eager.execution import ExecutionContext
 from tf2jax.runtime.eager.handle import TensorHandle
@@ -62,6 +63,8 @@ class TracingContext(ExecutionContext[TracedTensor]):
         self.parameters: list[TracedTensor] = []
         self._captured: dict[Hashable, tuple[Any, TracedTensor]] | None = {} if capture else None
         self._last_effect: list[Operation] = []
+        # Nothing else waits for a collective, or its members on other devices could never come.
+        self._last_collectives: dict[str | None, Operation] = {}
 
     def __repr__(self) -> str:
         return f"<TracingContext of {self.name!r}>"
@@ -114,13 +117,17 @@ class TracingContext(ExecutionContext[TracedTensor]):
         name = self.graph.unique_name(name or op.lstrip("_"))
         has_effect = definition.is_stateful or any(x.dtype is DType.resource for x in tensors)
         after = list(self._last_effect) if has_effect else []
+        if op in COLLECTIVES and device in self._last_collectives:
+            after.append(self._last_collectives[device])
         if op == "SymbolicGradient" and "_forward" in attrs:
             attrs["_node"] = name
             after.append(self.graph.operation_by_name(attrs["_forward"]))
         operation = self.graph.add_operation(
             op, name, [x.output for x in tensors], attrs, control_inputs=after, device=device or ""
         )
-        if has_effect:
+        if op in COLLECTIVES:
+            self._last_collectives[device] = operation
+        elif has_effect:
             self._last_effect = [operation]
         results = [TracedTensor(self, output) for output in operation.outputs]
         if any(result.dtype is DType.resource for result in results):
@@ -145,7 +152,7 @@ class TracingContext(ExecutionContext[TracedTensor]):
             [parameter.output for parameter in self.parameters],
             results,
             output_names=[self.graph.unique_name(f"output{at}") for at in range(len(results))],
-            control_outputs=self._last_effect,
+            control_outputs=[*self._last_effect, *self._last_collectives.values()],
             append_hash=append_hash,
         )
 

@@ -1,8 +1,10 @@
 """The options that name a model and its inputs, shared by the subcommands."""
 
 import argparse
+import contextlib
 import math
 import os
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 
 # Spelled out, since importing them from the kernels would load JAX.
 PRECISIONS = ("default", "highest", "bfloat16", "float16")
+
+_MAX_CPU_DEVICES = 1024
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +37,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--checkpoint", metavar="PREFIX", help="the variables' values (default: beside the model)"
     )
-    group.add_argument("--device", help="such as cpu or gpu:1 (default: the best that JAX sees)")
+    group.add_argument(
+        "--device",
+        help="such as cpu or gpu:1; gpu:0,gpu:1 splits the batch (default: the best one)",
+    )
     group.add_argument(
         "--precision",
         default="default",
@@ -155,6 +162,20 @@ def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
+def _devices(text: str | None) -> str | list[str] | None:
+    """XLA has one CPU device unless it is asked for more, which is the process's to decide."""
+    if text is None or "," not in text:
+        return text
+    import jax
+
+    names = comma_list(text)
+    indices = [int(found[1]) for name in names if (found := re.search(r"(?i)cpu:(\d+)$", name))]
+    if 0 < (last := max(indices, default=0)) < _MAX_CPU_DEVICES:
+        with contextlib.suppress(RuntimeError):  # A library has started JAX already.
+            jax.config.update("jax_num_cpu_devices", last + 1)
+    return names
+
+
 def load_model(args: argparse.Namespace) -> "tf2jax.Model":
     for library in args.library:
         tf2jax.load_library(library)
@@ -162,7 +183,7 @@ def load_model(args: argparse.Namespace) -> "tf2jax.Model":
         args.model,
         args.tags,
         args.checkpoint,
-        args.device,
+        _devices(args.device),
         args.precision,
         allow_read=args.allow_read,
         allow_write=args.allow_write,

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from tf2jax_protos.config_pb2 import ConfigProto
 
 MAX_REQUESTS = 256
 
+type Devices = str | Device | JaxDevice | Sequence[str | Device | JaxDevice] | None
 type Tensors = Sequence[str | Output]
 type Operations = Sequence[str | Operation]
 
@@ -27,13 +29,13 @@ class Session:
     """A node runs on the device that it names, or else on `device`, by default the best one.
 
     A node that asks for a device which does not exist is an error, unless placement is soft.
-    Nodes added to the graph later can run too.
+    Nodes added to the graph later can run too. Given several, `device` splits batches over them.
     """
 
     def __init__(
         self,
         graph: Graph,
-        device: str | Device | JaxDevice | None = None,
+        device: Devices = None,
         precision: str = "default",
         soft_placement: bool = False,
         config: ConfigProto | bytes | None = None,
@@ -45,11 +47,15 @@ class Session:
         self.graph = graph
         self._devices = local_devices(dict(config.device_count))
         self._soft_placement = soft_placement or config.allow_soft_placement
-        chosen = choose_device(self._devices, device)
-        self._engine = Engine(chosen, precision, ResourceStore(), self._devices, config)
+        wanted = device if isinstance(device, list | tuple) else [device]
+        if not (chosen := [choose_device(self._devices, each) for each in wanted]):
+            raise InvalidArgumentError("the list of devices is empty")
+        self._engine = Engine(chosen[0], precision, ResourceStore(), self._devices, config)
+        self._engine.split_batches(chosen)
         self._planner = Planner(self._engine, self._devices, self._soft_placement)
         self._new_request = functools.partial(Request, graph, self._planner)
         self._requests: dict[Hashable, Request] = {}
+        self._held_requests: weakref.WeakSet[Request] = weakref.WeakSet()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -90,6 +96,9 @@ class Session:
     def close(self) -> None:
         """Frees the variables and the compiled code."""
         self._engine.close()
+        with self._lock:
+            for request in self._held_requests:
+                request.release()
         self._requests.clear()
 
     def reset(self, container: str | None = None) -> None:
@@ -151,6 +160,7 @@ class Session:
                 if len(self._requests) >= MAX_REQUESTS:
                     del self._requests[next(iter(self._requests))]
                 request = self._requests.setdefault(key, self._new_request(*self._resolve(*key)))
+                self._held_requests.add(request)
         return request
 
     def _resolve(

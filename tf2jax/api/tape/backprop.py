@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from tf2jax.api.tape.registry import GradientFunction, RecordedOp
 from tf2jax.compiler.gradients.replay import Analysis
 from tf2jax.errors import InvalidArgumentError
+from tf2jax.runtime.eager.backends import PACK, UNPACK, CustomDevice
 from tf2jax.runtime.eager.execution import ExecutionContext
+from tf2jax.runtime.eager.handle import TensorHandle
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +59,11 @@ def backpropagate(
         if target in moving and seed is not None:
             terms[target].append(tensors[seed])
         elif target in moving:
-            terms[target] += context.execute("OnesLike", [tensors[target]])
+            terms[target] += _execute_beside(context, "OnesLike", [tensors[target]])
 
     def total(number: int | None) -> Any:
         if len(terms[number]) > 1:
-            terms[number] = context.execute("AddN", terms[number])
+            terms[number] = _execute_beside(context, "AddN", terms[number])
         parts = terms[number] if number in kept else terms.pop(number)
         return parts[0] if parts else None
 
@@ -80,6 +82,28 @@ def backpropagate(
     return list(map(total, request.sources))
 
 
+def custom_device(tensor: Any) -> str | None:
+    """The name of the custom device that holds the tensor. Its gradient belongs there too."""
+    if type(tensor) is TensorHandle and (backend := tensor.device.backend) is not None:
+        return tensor.device.name if isinstance(backend, CustomDevice) else None
+    return None
+
+
+def _execute_beside(context: ExecutionContext[Any], op: str, inputs: list[Any]) -> list[Any]:
+    return context.execute(op, inputs, device=custom_device(inputs[0]))
+
+
+def _reverse_packing(
+    context: ExecutionContext[Any], op: str, saved: list[Any], seeds: Sequence[Any], device: str
+) -> list[Any]:
+    if op == PACK:
+        return context.execute(UNPACK, seeds, {"num_replicas": len(saved)}, device=device)
+    zeros = _execute_beside(context, "ZerosLike", saved)
+    blanks = context.execute(UNPACK, zeros, {"num_replicas": len(seeds)}, device=device)
+    parts = [blank if seed is None else seed for seed, blank in zip(seeds, blanks, strict=True)]
+    return context.execute(PACK, parts, device=device)
+
+
 def _call_rules(
     context: ExecutionContext[Any],
     step: Step,
@@ -89,6 +113,8 @@ def _call_rules(
 ) -> dict[int, Any]:
     assert isinstance(step.backward, FromRules)
     forward, dependence, _ = step.backward.analysis
+    if step.device and forward.name in (PACK, UNPACK):
+        return dict(enumerate(_reverse_packing(context, forward.name, saved, seeds, step.device)))
     targets = [at for at, seed in enumerate(seeds) if seed is not None]
     sources = dependence.connected(wanted, targets)
     if not sources:

@@ -5,17 +5,20 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tf2jax.api.tape.backprop import FromRules
+from tf2jax.api.tape.backprop import FromRules, custom_device
 from tf2jax.api.tape.fusion import BackwardCache
 from tf2jax.compiler.gradients.replay import analyze
 from tf2jax.dtypes import DType
-from tf2jax.errors import Error, InvalidArgumentError
+from tf2jax.errors import Error, InvalidArgumentError, UnimplementedError
 from tf2jax.formats.attr_values import FunctionRef
-from tf2jax.ops.resources import Variable
+from tf2jax.ops.resources import ResourceStore
+from tf2jax.runtime.eager.backends import UNPACK, Invocation
 from tf2jax.runtime.eager.calls import freeze
 from tf2jax.runtime.eager.context import MAX_CALLS, Context
 from tf2jax.runtime.eager.execution import ExecutionContext
 from tf2jax.runtime.eager.handle import TensorHandle
+from tf2jax.runtime.eager.parallel import ParallelDevice
+from tf2jax.runtime.eager.placement import pin
 
 if TYPE_CHECKING:
     from tf2jax.api.tape.tape import GradientTape
@@ -104,42 +107,67 @@ class Recorder:
         version = context.epoch + context.library.removals
         key = op, freeze(attrs) if attrs else None, version, *dtypes
         try:
-            rules = self._rules.get(key) or self._analyze(key, op, dtypes, attrs)
+            rules = self._rules.get(key) or self._analyze(key, op, dtypes, attrs, context.resources)
         except Error:
             self._execute(op, inputs, attrs, **options)  # It describes the fault better.
             raise
-        saved = self._freeze(inputs, rules) if rules.uses_state else inputs
+        saved, device = inputs, options.get("device")
+        if rules.uses_state:
+            assert isinstance(context, Context)
+            place = context.find_device(device) if device else context.device
+            call = Invocation(context, op, list(inputs), attrs or {}, place, bool(device), None)
+            saved = self._freeze(call, rules)
         outputs = self._execute(op, inputs, attrs, **options)
         if outputs:
+            device = custom_device(inputs[0] if op == UNPACK else outputs[0]) or device
             for tape in tapes:
-                tape.note(rules, inputs, saved, outputs, options.get("device"))
+                tape.note(rules, inputs, saved, outputs, device)
         return outputs
 
     def _analyze(
-        self, key: Hashable, op: str, dtypes: list[DType], attrs: Mapping[str, Any] | None
+        self,
+        key: Hashable,
+        op: str,
+        dtypes: list[DType],
+        attrs: Mapping[str, Any] | None,
+        resources: ResourceStore,
     ) -> FromRules:
         context = self._context
-        analysis = analyze(context.library, FunctionRef(op, attrs or {}), dtypes, context.resources)
+        analysis = analyze(context.library, FunctionRef(op, attrs or {}), dtypes, resources)
         if len(self._rules) >= MAX_CALLS:
             self._rules.clear()
         # A trace needs no copies: lowering saves the state where the forward node runs.
         uses_state = self.cache is not None and (bool(analysis.hidden) or DType.resource in dtypes)
         return self._rules.setdefault(key, FromRules(analysis, uses_state))
 
-    def _freeze(self, inputs: Sequence[TensorHandle], rules: FromRules) -> list[TensorHandle]:
+    def _freeze(self, call: Invocation, rules: FromRules) -> list[TensorHandle]:
         """The inputs and hidden variables, with copies of the variables as they are now."""
-        context = self._context
-        assert isinstance(context, Context)
-        if context.executor.is_async:
-            context.executor.wait()
-        hidden = [
-            TensorHandle(x, DType.resource, context.device, context) for x in rules.analysis.hidden
+        if call.context.executor.is_async:
+            call.context.executor.wait()
+        hidden = self._hidden(call) if rules.analysis.hidden else []
+        copies: dict[Hashable, TensorHandle] = {}
+        return [
+            copies.setdefault(x.value, x.snapshot()) if x.dtype is DType.resource else x
+            for x in (*call.inputs, *hidden)
         ]
-        copies: dict[Variable, TensorHandle] = {}
-        saved = []
-        for handle in (*inputs, *hidden):
-            if handle.dtype is DType.resource and isinstance(variable := handle.value, Variable):
-                copy = TensorHandle(variable.snapshot(), handle.dtype, handle.device, context)
-                handle = copies.setdefault(variable, copy)
-            saved.append(handle)
-        return saved
+
+    def _hidden(self, call: Invocation) -> list[TensorHandle]:
+        """What the call finds by itself, such as its random ops' state. Each device has its own."""
+        context = call.context
+        call = pin(call, context.may_span(call.op))
+        backend, dtypes = call.device.backend, [tensor.dtype for tensor in call.inputs]
+        if isinstance(backend, ParallelDevice) and not backend.repeats_a_device:
+            columns = map(self._hidden, backend.split(call))
+            return [backend.join(row) for row in zip(*columns, strict=True)]
+        if not context.runs_locally(call):
+            raise UnimplementedError(
+                f"{call.op} has random ops or named variables, whose state a tape cannot save on "
+                f"{call.device.name}; compute the gradient inside the function"
+            )
+        version = context.epoch + context.library.removals
+        key = call.op, freeze(call.attrs), version, call.device, *dtypes
+        resources = context.engine_on(call.device).resources
+        rules = self._rules.get(key) or self._analyze(key, call.op, dtypes, call.attrs, resources)
+        return [
+            TensorHandle(x, DType.resource, call.device, context) for x in rules.analysis.hidden
+        ]

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from tf2jax.runtime.eager.context import Context
     from tf2jax.runtime.eager.handle import TensorHandle
 
+PACK, UNPACK = "TPUReplicatedInput", "TPUReplicatedOutput"
+
 
 class DeviceValue(abc.ABC):
     """What a handle on such a device holds. It is collected when its last handle goes."""

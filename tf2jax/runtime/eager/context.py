@@ -287,6 +287,23 @@ class Context(FunctionRegistry, DeviceTable, ExecutionContext[TensorHandle]):
             return [TensorHandle(results[0], dtypes[0], place, self)]
         return [TensorHandle(y, t, place, self) for y, t in zip(results, dtypes, strict=True)]
 
+    def as_tensors(
+        self, op: str, inputs: Sequence[Any], attrs: Mapping[str, Any] | None
+    ) -> Sequence[Any]:
+        if any(isinstance(x, TensorHandle) and x.device.backend for x in inputs):
+            return self._as_handles(op, inputs, attrs or {}, freeze(attrs), self.host_device)[0]
+        return super().as_tensors(op, inputs, attrs)
+
+    def may_span(self, op: str) -> bool:
+        """Whether it is a function, control flow or a collective, as opposed to a plain op."""
+        return self._router.may_span(op)
+
+    def runs_locally(self, call: Invocation) -> bool:
+        """Whether all of a call that has its final device runs on this process's own devices."""
+        if call.device.backend is not None:
+            return False
+        return (spread := self._router.route(call).spread) is None or spread.is_local
+
     def _forget_function_calls(self) -> None:
         self._calls = {key: call for key, call in self._calls.items() if not call.names_functions}
         self._router.forget()

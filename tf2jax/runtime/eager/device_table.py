@@ -38,7 +38,7 @@ class DeviceTable(abc.ABC):
         self._composites: dict[tuple[str, ...], Device] = {}
         self._adopt(local_devices(dict(config.device_count)))
         self.device = choose_device(self._devices, device)
-        self.resources = self._engines[self.device].resources
+        self.resources: ResourceStore = self._engines[self.device].resources
         self._registrations: list[_Registration] = []
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 
 from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError
+from tf2jax.ops.resources import Variable
 from tf2jax.runtime.devices import COMPOSITE, Device
 from tf2jax.runtime.eager.backends import DeviceValue
 from tf2jax.runtime.eager.operators import Operators
@@ -140,14 +141,23 @@ class TensorHandle(Operators):
     def __complex__(self) -> complex:
         return complex(self.__array__())
 
+    def snapshot(self) -> "TensorHandle":
+        """For a variable, a copy that later assignments leave alone. Anything else is as it is."""
+        if self.dtype is DType.resource and isinstance(self.value, Variable | DeviceValue):
+            return TensorHandle(self.value.snapshot(), self.dtype, self.device, self.context)
+        return self
+
+    def summarize(self) -> str:
+        """The content as text."""
+        if isinstance(value := self.value, DeviceValue):
+            return value.summarize()
+        return np.array2string(self.__array__()) if hasattr(value, "__array__") else str(value)
+
     def __repr__(self) -> str:
         held, where = self._held, f"{self.device.type}:{self.device.index}"
         if type(held) is Future and (not held.done() or held.exception()):
             return f"<{self.dtype} tensor on {where}, {'failed' if held.done() else 'pending'}>"
         if self.device.backend is not None:
-            return f"<{self.dtype} tensor on {self.device.name}: {self.value.summarize()}>"
-        content = (
-            np.array2string(self.__array__()) if hasattr(self.value, "__array__") else self.value
-        )
+            return f"<{self.dtype} tensor on {self.device.name}: {self.summarize()}>"
         separator = "\n" if self.ndim > 1 else " "
-        return f"<{self.dtype}{list(self.shape)} on {where}:{separator}{content}>"
+        return f"<{self.dtype}{list(self.shape)} on {where}:{separator}{self.summarize()}>"

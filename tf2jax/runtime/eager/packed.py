@@ -32,6 +32,9 @@ class Packed(DeviceValue):
         for each in self.components:
             each.block_until_ready()
 
+    def snapshot(self) -> "Packed":
+        return Packed([each.snapshot() for each in self.components])
+
     def component_on(self, device: Device) -> TensorHandle:
         for each in self.components:
             if each.device.name == device.name:

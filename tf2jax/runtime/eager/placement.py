@@ -12,7 +12,7 @@ from tf2jax.dtypes import DType, as_dtype
 from tf2jax.errors import InvalidArgumentError
 from tf2jax.formats.tensors import as_array
 from tf2jax.runtime.devices import Device
-from tf2jax.runtime.eager.backends import CustomDevice, Invocation
+from tf2jax.runtime.eager.backends import PACK, CustomDevice, Invocation
 from tf2jax.runtime.eager.handle import TensorHandle
 from tf2jax_kernels.arrays import is_traced
 
@@ -68,6 +68,8 @@ def pin(call: Invocation, may_span: bool) -> Invocation:
 
     What `may_span` devices, as a function may, goes to its resources only if nothing else decides.
     """
+    if call.op == PACK and isinstance(call.device.backend, CustomDevice):
+        return call  # Its inputs belong on other devices.
     custom = [x.device for x in call.inputs if isinstance(x.device.backend, CustomDevice)]
     for other in custom:
         if other != custom[0]:

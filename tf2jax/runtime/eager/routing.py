@@ -25,9 +25,12 @@ from tf2jax.runtime.eager.placement import placed
 from tf2jax.runtime.multi_device.layout import Layout, lay_out_function
 from tf2jax.runtime.multi_device.operations import CALLS, CASES, IFS, WHILES
 from tf2jax.runtime.multi_device.placer import Directory
-from tf2jax.runtime.multi_device.rendezvous import Rendezvous
+from tf2jax.runtime.multi_device.rendezvous import HostMember, Rendezvous
 from tf2jax.runtime.multi_device.spread import Spreader
 from tf2jax.runtime.multi_device.teams import in_team
+
+DIRECT_COLLECTIVES = "direct collectives"
+"""Under this key of a context's extensions, a cluster offers collectives that bypass this host."""
 
 _MAY_SPAN = COLLECTIVES.union(CALLS, CASES, IFS, WHILES)
 
@@ -179,6 +182,14 @@ class _TaskSpreader(Spreader):
             value = value.copy_to_device(self.context.host_device).value
         return to_host(value)
 
+    def _collective(self, site: Site, device: Device) -> Function:
+        on_host = super()._collective(site, device)
+        if (direct := self.context.extensions.get(DIRECT_COLLECTIVES)) is None:
+            return on_host
+        member = HostMember(self._rendezvous, device)
+        function: Function = direct(self.context, site, device, member, on_host)
+        return function
+
     def as_handle(self, value: Any, dtype: DType | None, device: Device | None = None) -> Any:
         if isinstance(value, TensorHandle):
             return value
@@ -203,6 +214,7 @@ class SpreadCall:
         self.op_names = "".join(f"{op}, " for op in layout.op_types())
         self._spreader, self._devices = spreader, layout.output_devices
         self._function = spreader.prepare(layout)
+        self.is_local = spreader.is_local and not any(each.backend for each in self._devices)
 
     def run(self, cancellation: CancellationManager | None, *handles: TensorHandle) -> list[Any]:
         values = [x.value if x.device.backend is None else x for x in handles]
@@ -217,8 +229,7 @@ class SpreadCall:
         """`run` is this call's own, as a journal wraps it."""
         context, dtypes, spreader = call.context, self.site.output_dtypes, self._spreader
         executor, function = context.executor, functools.partial(run, *call.inputs)
-        is_local = spreader.is_local and not any(d.backend for d in self._devices)
-        if executor.is_async and is_local and not any(x.device.backend for x in call.inputs):
+        if executor.is_async and self.is_local and not any(x.device.backend for x in call.inputs):
             results: Sequence[Any] = executor.submit(function, len(dtypes))
         else:
             executor.wait()

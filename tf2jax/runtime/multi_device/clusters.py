@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tf2jax.compiler.schedule import Loop, Loops, Schedule, Unit, ancestors
+from tf2jax.compiler.schedule import SWITCH, SWITCH_N, Loop, Loops, Schedule, Unit, ancestors
 from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.graph import Operation, Output
 from tf2jax.ops.groups import COLLECTIVES
@@ -58,14 +58,19 @@ class Clustering:
 
     def replayed_by(self, operation: Operation) -> list[Operation]:
         """The forward operations with state that a gradient node computes again."""
-        if operation.op_type != "SymbolicGradient" or "_node" not in operation.attrs:
+        if (
+            operation.op_type != "SymbolicGradient"
+            or operation.defect
+            or "_node" not in operation.attrs
+        ):
             return []
-        graph, names = operation.graph, [operation.attrs.get("_forward")]
+        graph, names = operation.graph, [operation.attrs.get("_forward", "")]
         if not names[0] and (function := graph.library.find(operation.attrs["f"].name)):
             names = [twin.name for twin in function.instantiate().graph.operations]
         elif operation.attrs["f"].name in ("ReadVariableOp", "ResourceGather", "ResourceGatherNd"):
             return []  # Their gradients do not depend on the variable's value.
-        twins = [twin for name in names if (twin := graph.find_operation(name)) in self._units]
+        twins = [twin for name in names if (twin := graph.find_operation(name))]
+        twins = [twin for twin in twins if twin in self._units]
         return [twin for twin in twins if self.effects[twin] or self._sources.state_of(twin)]
 
     def _members(self, loop: Loop) -> list[Operation]:
@@ -89,6 +94,11 @@ class Clustering:
             yield from (x.operation for x in operation.inputs if schedule.tensor_guard(x))
             controls = [each for each in operation.control_inputs if each in self._units]
             yield from filter(self.is_conditional, controls)
+        if operation.op_type in (*SWITCH, SWITCH_N) and not operation.defect:
+            predicate = operation.inputs[1]  # Lowering must see which are copies of one tensor.
+            while predicate not in sources.given and _is_copy(copy := predicate.operation):
+                yield copy
+                predicate = copy.inputs[0]
         for tensor in operation.inputs:
             if tensor in sources.given:
                 continue
@@ -162,3 +172,7 @@ class Clustering:
                 if not waiting[follower]:
                     heapq.heappush(ready, entry(follower))
         return order
+
+
+def _is_copy(operation: Operation) -> bool:
+    return operation.op_type == "Identity" and not operation.defect

@@ -1,9 +1,8 @@
 """Gives operations their devices."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.formats.attr_values import attr_bytes
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.groups import COLLECTIVES
 from tf2jax.runtime.devices import COMPOSITE, Device, choose_device
@@ -15,8 +14,14 @@ _FOLLOWERS = (*COPIES, "Rank", "Shape", "ShapeN", "Size")
 class Directory:
     """Resolves the names that nodes give. One that no device fits is an error if `is_strict`."""
 
-    def __init__(self, devices: Sequence[Device], is_strict: bool = False) -> None:
+    def __init__(
+        self,
+        devices: Sequence[Device],
+        is_strict: bool = False,
+        alone: Collection[str] = COLLECTIVES,
+    ) -> None:
         self._devices, self._is_strict = devices, is_strict
+        self._alone = alone  # the ops that cannot share a program
         self._confined: dict[tuple[Graph, Device], bool] = {}
 
     def find(self, operation: Operation, default: Device) -> Device | None:
@@ -36,7 +41,7 @@ class Directory:
     def confines(self, operations: Iterable[Operation], device: Device) -> bool:
         """Whether the operations, and all that they call, can be one program on `device`."""
         for operation in operations:
-            if operation.op_type in COLLECTIVES or self.find(operation, device) not in (
+            if operation.op_type in self._alone or self.find(operation, device) not in (
                 None,
                 device,
             ):
@@ -123,6 +128,6 @@ class Placer:
 def _leaders(operation: Operation) -> list[Operation]:
     """The operations that it asks to be colocated with."""
     groups = () if operation.defect else operation.attrs.get("_class", ())
-    names = [attr_bytes(name) for name in groups if isinstance(name, str | bytes)]
-    texts = [name.removeprefix(b"loc:@").decode(errors="replace") for name in names]
+    groups = groups if isinstance(groups, tuple) else ()
+    texts = [name.removeprefix("loc:@") for name in groups if isinstance(name, str)]
     return [leader for text in texts if (leader := operation.graph.find_operation(text))]

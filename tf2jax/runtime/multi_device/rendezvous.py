@@ -12,7 +12,7 @@ import numpy as np
 from tf2jax.errors import DeadlineExceededError, InvalidArgumentError
 from tf2jax.ops.groups import Gathered, Meeting, Member
 from tf2jax.runtime.devices import Device, rank_order
-from tf2jax.runtime.multi_device.teams import Team, changed, in_team
+from tf2jax.runtime.multi_device.teams import Team, changed, current_team
 
 _POLL_SECONDS = 0.05  # how late a timeout may be noticed
 
@@ -91,9 +91,8 @@ class HostMember(Member):
         self._rendezvous, self._device = rendezvous, device
 
     def gather(self, meeting: Meeting, value: Any) -> Gathered:
-        with in_team() as team:
-            own = _Arrival((rank_order(self._device), _position.get()), meeting, value, team)
-            arrivals = sorted(self._rendezvous.meet(own), key=lambda arrival: arrival.seat)
+        own = _Arrival((rank_order(self._device), _position.get()), meeting, value, current_team())
+        arrivals = sorted(self._rendezvous.meet(own), key=lambda arrival: arrival.seat)
         for other in arrivals:
             if (theirs := _describe(other)) != (ours := _describe(own)):
                 raise InvalidArgumentError(f"it is {ours}, but another member's is {theirs}")

@@ -102,7 +102,7 @@ class Spreader:
 
     def _loop(self, device: Device, test: Function, body: Function, *start: Any) -> Sequence[Any]:
         values: Sequence[Any] = start
-        while not branch_index(Node("If", "", []), self.to_host(*test(*values), device=device)):
+        while not branch_index(Node("If", "", []), self.to_host(test(*values)[0], device)):
             values = body(*values)
         return values
 

@@ -41,10 +41,15 @@ class Team:
 _team: contextvars.ContextVar[Team | None] = contextvars.ContextVar("team", default=None)
 
 
+def current_team(*, is_closed: bool = False) -> Team:
+    """This thread's team, or else a new one."""
+    return _team.get() or Team(is_closed)
+
+
 @contextlib.contextmanager
 def in_team(*, is_closed: bool = False) -> Iterator[Team]:
-    """This thread's team, or else a new one. Any failure inside raises the team's first."""
-    team = _team.get() or Team(is_closed)
+    """Any failure inside ends the team's other work, and raises the team's first."""
+    team = current_team(is_closed=is_closed)
     token = _team.set(team)
     try:
         yield team
