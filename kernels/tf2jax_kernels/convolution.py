@@ -16,6 +16,7 @@ import numpy as np
 from tf2jax_kernels import onednn, winograd
 from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, is_within, namespace
+from tf2jax_kernels.depthwise import sum_of_taps
 from tf2jax_kernels.products import as_operand, cast, matmul, operand_dtype, sum_dtype
 from tf2jax_kernels.target import current_target
 from tf2jax_kernels.windows import Window, patches, taps, xla_convolution
@@ -153,21 +154,10 @@ def _by_patches(x: Array, filters: Array, window: Window) -> Array:
     return product.reshape(x.shape[0], *window.placements(x.shape), -1)
 
 
-def _sum_of_taps(x: Array, weights: Array, window: Window) -> Array:
-    """Scales each tap of each channel; `weights` is [taps, channels]."""
-    rows = weights.reshape(len(weights), *[1] * (x.ndim - 1), -1)
-    return functools.reduce(operator.iadd, map(operator.mul, taps(x, window), rows))
-
-
-# Layers of one shape are traced only once.
-_traced_sum_of_taps = jax.jit(_sum_of_taps, static_argnums=2)
-
-
 def _depthwise(x: Array, filters: Array, window: Window) -> Array:
     xp, multiplier = namespace(x), filters.shape[-1] // x.shape[-1]
     if multiplier > 1:
         x = xp.repeat(x, multiplier, -1)
-    sum_of_taps = _sum_of_taps if xp is np else _traced_sum_of_taps
     return sum_of_taps(x, filters.reshape(window.tap_count, -1), window)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.convolution import (
@@ -18,8 +17,9 @@ from tf2jax_kernels.convolution import (
     _suits_xla,
     convolve,
 )
+from tf2jax_kernels.depthwise import weight_gradient
 from tf2jax_kernels.products import cast, matmul, sum_dtype
-from tf2jax_kernels.windows import Window, overlap_add, pad, spread_out, taps
+from tf2jax_kernels.windows import Window, overlap_add, spread_out
 
 
 def convolve_transposed(y: Array, filters: Array, window: Window, shape: Sequence[int]) -> Array:
@@ -74,34 +74,7 @@ def filter_gradient(x: Array, y: Array, window: Window, shape: Sequence[int]) ->
     x, y = cast(x, sum_dtype(dtype)), cast(y, sum_dtype(dtype))
     if groups > 1 and shape[-2] == 1 and window.tap_count <= _MAX_DEPTHWISE_TAPS:
         x = xp.repeat(x, shape[-1] // groups, -1)
-        if xp is jnp and x.ndim == 4:
-            return cast(_depthwise_by_rows(x, y, window).reshape(shape), dtype)
-        sums = [(tap * y).reshape(-1, shape[-1]).sum(0) for tap in taps(x, window)]
-        return cast(xp.stack(sums).reshape(shape), dtype)
+        return cast(weight_gradient(x, y, window).reshape(shape), dtype)
     columns = _by_group(y.reshape(-1, shape[-1]), groups)
     product = matmul(_group_patches(x, window, groups), columns, transpose_a=True)
     return cast(_joined(product, shape), dtype)
-
-
-def _depthwise_by_rows(x: Array, y: Array, window: Window) -> Array:
-    """Adds up one output row at a time. For a reduction, XLA would first copy every tap."""
-    padded, (batch, height, width, channels) = pad(x, window.padding), y.shape
-    (down, across), (span, _) = window.strides, window.spans
-    starts = range(0, window.spans[1], window.dilations[1])
-
-    def add_row(index: Array, total: Array) -> Array:
-        image, row = jnp.divmod(index, height)
-
-        def read(array: Array, first: Array, count: int) -> Array:
-            corner, sizes = (image, first, 0 * first, 0 * first), (1, count, *array.shape[2:])
-            return lax.dynamic_slice(array, corner, sizes, allow_negative_indices=False)[0]
-
-        rows = lax.slice_in_dim(read(padded, row * down, span), 0, span, window.dilations[0])
-        shifted = [
-            lax.slice_in_dim(rows, at, at + (width - 1) * across + 1, across, 1) for at in starts
-        ]
-        return total + jnp.stack(shifted, 1) * read(y, row, 1)[None]
-
-    zeros = jnp.zeros((*window.sizes, width, channels), y.dtype)
-    steps = jnp.arange(batch * height, dtype=jnp.int32)
-    return lax.scan(lambda total, index: (add_row(index, total), None), zeros, steps)[0].sum(2)

@@ -91,6 +91,24 @@ def test_convolution_and_its_two_transposes(layer, platform):
     )
 
 
+@pytest.mark.parametrize("layer", [name for name in LAYERS if "depthwise" in name])
+def test_depthwise_derivatives_in_both_modes(layer):
+    shape, filter_shape, *geometry = LAYERS[layer]
+    window = Window(filter_shape[:-2], *geometry)
+    x, filters = normal(*shape), normal(*filter_shape)
+    dx, dfilters = normal(*shape, seed=1), normal(*filter_shape, seed=1)
+
+    def derivatives(x, filters):
+        y, change = jax.jvp(lambda *pair: convolve(*pair, window), (x, filters), (dx, dfilters))
+        return y, change, jax.vjp(lambda *pair: convolve(*pair, window), x, filters)[1](y)
+
+    y, change, (x_grad, filter_grad) = jax.device_get(compiled(derivatives)(x, filters))
+    want = reference(dx, filters, window) + reference(x, dfilters, window)
+    assert relative_error(change, want) < 1e-5
+    assert relative_error(x_grad, convolve_transposed(y, filters, window, shape)) < 1e-5
+    assert relative_error(filter_grad, filter_gradient(x, y, window, filter_shape)) < 1e-5
+
+
 @pytest.mark.parametrize(("precision", "bound"), [("bfloat16", 2e-2), ("float16", 2e-3)])
 def test_reduced_precision_keeps_float32_results_and_gradients(precision, bound):
     shape, filter_shape, *geometry = LAYERS["library"]

@@ -178,7 +178,7 @@ def crop_and_resize_grad_image(
         *place, grads, down, across = parts
         return total.at[*place].add(grads * down * across, mode="drop")
 
-    zeros = jnp.zeros(image_size, np.float32)
+    zeros = jnp.zeros_like(grads, np.float32, image_size)
     if not on_xla_cpu(zeros):
         return add(zeros, parts)
     # Box by box, the terms stay in the cache.
