@@ -163,7 +163,6 @@ def test_a_nan_reaches_only_its_own_windows(convolving, frozen):
     model, image = convolving
     apply, params = model.to_jax(inputs=["x"], outputs=["y"], frozen=frozen)
     closed = jax.jit(lambda x: apply(params, {"x": x})[0]["y"])
-    assert "cond" in str(jax.make_jaxpr(closed)(image))
     clean = np.nan_to_num(image)
     want = [model.run(["y"], {"x": x})[0] for x in (image, clean)]
     assert np.isnan(want[0]).sum() == 9 * 32
@@ -175,6 +174,22 @@ def test_a_nan_reaches_only_its_own_windows(convolving, frozen):
     assert state["steps"] == 1
     gradient = jax.grad(lambda x: mapped(params, {"x": x})[0]["y"].sum())(image[None])
     assert np.isnan(gradient).sum() == 25 * 32
+
+
+def test_an_activation_keeps_a_nan_and_the_callers_export_is_portable(g, loaded):
+    filters = np.random.default_rng(0).normal(size=(3, 3, 32, 32)).astype(np.float32)
+    convolved = g.Conv2D(g.input(), filters, strides=[1, 1, 1, 1], padding="SAME")
+    g.Relu(g.BiasAdd(convolved, filters[0, 0, 0]), name="y")
+    apply, params = loaded().to_jax()
+    predict = jax.jit(lambda x: apply(params, {"x:0": x})[0]["y:0"])
+    image = np.ones((1, 32, 32, 32), np.float32)
+    image[0, 9, 9, 0] = np.nan
+    exported = jax.export.export(predict)(image)
+    assert "custom_call" not in exported.mlir_module()
+    with jax.disable_jit():
+        unjitted = predict(image)
+    for y in predict(image), exported.call(image), unjitted:
+        assert np.isnan(y).sum() == 9 * 32
 
 
 def test_an_export_keeps_a_nan_to_its_own_windows(convolving, tmp_path):

@@ -21,17 +21,13 @@ from tf2jax_kernels.target import Target, targeting
 class ScopedCall:
     """`function` takes arrays like `arguments` and returns a pytree.
 
-    `plain` gives an equal function, to differentiate in its place.
+    `plain` may be set to an equal function without forms that are tuned to one call on this CPU.
+    Derivatives take that one, and so does code for other or several devices.
     """
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        arguments: Sequence[Any],
-        target: Target,
-        plain: "ScopedCall | None" = None,
-    ) -> None:
-        self._target, self.plain = target, plain
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], target: Target):
+        self._target = target
+        self.plain: ScopedCall | None = None
         with self.scope():
             self.jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
         self.structure = jax.tree.structure(results)
@@ -53,7 +49,7 @@ class ScopedCall:
     @functools.cached_property
     def compiled(self) -> Callable[..., Any]:
         options = compiler_options(self._target)
-        return jax.jit(lambda *arguments: self.evaluate(*arguments), compiler_options=options)
+        return jax.jit(lambda *values: _call_p.bind(*values, call=self), compiler_options=options)
 
     def derive(self, key: Hashable, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         """Calls a transform of this function, which is traced once for each key and types."""
@@ -68,8 +64,9 @@ class ScopedCall:
         key = "vmap", *axes, *out_axes, trace_key(arguments)
         if key not in self._derived:
             function = jax.vmap(lambda *values: list(self.evaluate(*values)), tuple(axes), out_axes)
-            plain = self.plain and self.plain.batched(arguments, axes, out_axes)
-            self._derived[key] = ScopedCall(function, arguments, self._target, plain)
+            batched = ScopedCall(function, arguments, self._target)
+            batched.plain = self.plain and self.plain.batched(arguments, axes, out_axes)
+            self._derived[key] = batched
         return self._derived[key]
 
     def reached_from(self, positions: Sequence[int]) -> list[bool]:
@@ -101,13 +98,21 @@ def trace_key(arguments: Sequence[Any]) -> Hashable:
 
 
 def _run(*arguments: Any, call: ScopedCall) -> Any:
-    with call.scope():
+    # Without `jit`, the compiled function would come straight back here.
+    with call.scope(), jax.disable_jit(False):
         return call.compiled(*arguments)
 
 
 def _lower(context: Any, *arguments: Any, call: ScopedCall) -> Any:
+    if call.plain and not _is_for_this_cpu(context.module_context):
+        call = call.plain
     with call.scope():
         return mlir.lower_fun(call.evaluate, multiple_results=True)(context, *arguments)
+
+
+def _is_for_this_cpu(module: Any) -> bool:
+    is_alone = getattr(module.axis_context, "num_devices", None) == 1
+    return is_alone and [*module.platforms] == ["cpu"] and not module.lowering_parameters.for_export
 
 
 def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, call: ScopedCall) -> Any:

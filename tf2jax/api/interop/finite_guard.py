@@ -1,10 +1,10 @@
-"""Keeps a convolution in tiles from spreading a NaN or an infinity to its neighbours.
+"""Keeps the fast forms from spreading a NaN or an infinity over a tile, or from dropping it.
 
 A session looks at the inputs and results, and if need be runs the plain forms. A pure function has
 no host to do that, so the test and the second attempt are part of its trace.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,22 +15,22 @@ from jax.custom_batching import custom_vmap
 from tf2jax.api.interop.scoped_call import ScopedCall
 
 
-def guard_tiles(
-    tiled: ScopedCall, plain: ScopedCall, fed: int, filters: Sequence[int]
-) -> Callable[..., Any]:
-    """The first `fed` arguments are inputs, and the transformed filters are at `filters`."""
+def guard(tuned: ScopedCall, plain: ScopedCall, fed: int) -> Callable[..., Any]:
+    """The first `fed` arguments are inputs."""
+    types = tuned.jaxpr.in_avals
+    matrices = [at for at, x in enumerate(types) if x.ndim > 1 and x.dtype == np.float32]
     # Other results, such as a counter, must not come to depend on the batch of a `vmap`.
-    exposed = [at for at, is_reached in enumerate(tiled.reached_from(filters)) if is_reached]
+    exposed = [at for at, is_reached in enumerate(tuned.reached_from(matrices)) if is_reached]
 
     def function(*values: Any) -> Any:
-        results = list(tiled.evaluate(*values))
+        results = list(tuned.evaluate(*values))
         first = [results[at] for at in exposed]
         floats = [x for x in (*values[:fed], *first) if jnp.issubdtype(x.dtype, np.inexact)]
         is_finite = _for_whole_batch(jnp.asarray([jnp.isfinite(x).all() for x in floats], bool))
         second = plain.restricted(values, [], exposed)
         for at, result in zip(exposed, jax.lax.cond(is_finite, lambda: first, second), strict=True):
             results[at] = result
-        return jax.tree.unflatten(tiled.structure, results)
+        return jax.tree.unflatten(tuned.structure, results)
 
     return function
 
