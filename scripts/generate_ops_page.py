@@ -33,7 +33,7 @@ a rule does not handle, is UNIMPLEMENTED if a run needs it.
 | `PyFunc`, `EagerPyFunc` | Feed the output tensor, which the error names, or register a custom op. |
 | tf.data datasets and iterators, queues, readers | Feed the output tensor, which the error names. |
 | Summary writers | Fetch the tensors and log them from Python. |
-| Collectives, TPU infeed and embedding, other distribution ops | Export the model without a distribution strategy. |
+| TPU replication, infeed and embedding, and distribution ops other than [collectives](devices.md#collectives) | Export the model without a distribution strategy. |
 | Ops that exist only for oneDNN, such as `QuantizedConv2DWithBias` | Use the model from before it was rewritten for oneDNN. |
 | `TensorArrayGrad*`, other than `TensorArrayGradV3` | Differentiate the forward graph here. |
 | Ops of TensorFlow Text, Decision Forests and other add-ons | Feed their outputs, or register custom ops. |

@@ -15,7 +15,12 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.
 # A last line for each page's code, and how the whole output must end.
 RESULTS = {
     "README.md": ("print(outputs['logits'].shape[0], 'spread' in params)", "1 True\n"),
+    "docs/clusters.md": ("", "[-1. -4.]\n"),
     "docs/command-line.md": ("print(len(seconds_by_node) > 0)", "True\n"),
+    "docs/devices.md": (
+        "",
+        '<float32[] on CPU:1: 4.>\n{"CPU:0": 1., "CPU:1": 9.}\n3.0\nNeg\n-3.0\n',
+    ),
     "docs/gradients.md": ("", "8.0\n"),
     "docs/graphs.md": (
         "print(y.tolist(), tf2jax.Session(graph).run([result])[0])",

@@ -64,6 +64,8 @@ def test_a_plain_input_and_an_unplaced_op(pair):
 
 def test_unlike_components(pair):
     assert pair.pack([ones(2, 3), ones(4, 3)]).shape == (None, 3)
+    v = pair.context.variable(pair.pack([ones(1), ones(2)]), device=pair.name)
+    assert values(pair, read(pair.context, v, device=pair.name)) == [[1], [1, 1]]
     mixed = pair.pack([ones(2), ones(2, 1)])
     with pytest.raises(UnimplementedError):
         _ = mixed.shape

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -123,3 +124,11 @@ def test_the_command_line_makes_the_cpu_devices_that_it_is_given(tmp_path, monke
     )
     for key, wanted in signature(x).items():
         np.testing.assert_allclose(np.load(output)[key], wanted, rtol=1e-5, atol=1e-6)
+
+
+def test_threads_share_a_split_session(g):
+    y, x = GRAPHS["centred"](g, g.input()), normal(6, 8)
+    session = Session(g.graph, DEVICES)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda n: session.run([y], {"x": x + n})[0], range(40)))
+    np.testing.assert_allclose(found, [x - x.mean(0)] * 40, atol=1e-4)
