@@ -18,7 +18,7 @@ def poison(shape, dtype):
 
 
 @contextlib.contextmanager
-def padding_every_region(choose):
+def padding_every_region(choose, must_pad=False):
     """`choose` picks, from a region's distinct sizes, one to pad. Yields the regions padded."""
     done = []
 
@@ -28,18 +28,26 @@ def padding_every_region(choose):
         if not options:
             return None
         size = choose(options)
-        [symbol] = jax.export.symbolic_shape("n", constraints=["n >= 2", f"n <= {size + 3}"])
+        bounds = [f"n >= {max(size - 3, 2)}", f"n <= {size + 3}"]
+        [symbol] = jax.export.symbolic_shape("n", constraints=bounds)
         sizes = [symbol if n == size else n for n in description[1]]
         try:
             layouts = with_sizes(inputs, region._inputs.is_static, sizes)
             program = region._tracer.trace_symbolically(layouts)
             executable = program.padded_to({"n": size + 3})({"n": size})
         except Exception:
+            if must_pad:
+                raise
             return None
         if executable is None:
             return None
         done.append(region)
-        return lambda *args: region._run_padded(executable, *args) or region._interpret(inputs)
+
+        def run(inputs, arrays):
+            outputs = region._run_padded(executable, inputs, arrays)
+            return region._interpret(inputs) if outputs is None else outputs
+
+        return run
 
     with (
         mock.patch.object(Region, "_runner_for", runner_for),

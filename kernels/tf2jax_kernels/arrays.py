@@ -10,13 +10,14 @@ import numpy as np
 # The two libraries share an interface but no base type, so a checker cannot follow either.
 type Array = Any
 
-_UNTRACED = frozenset([np.ndarray, np.bool_, bool, int, float, list])  # quicker than isinstance
+# These are quicker to rule out than `isinstance` is.
+_UNTRACED = frozenset([np.ndarray, np.bool_, np.float32, bool, int, float, list, type(None)])
 
 
 def namespace(*arrays: Array) -> Any:
     """`jax.numpy` if any argument is a JAX array or tracer, otherwise `numpy`."""
     for array in arrays:
-        if type(array) is not np.ndarray and isinstance(array, jax.Array):
+        if type(array) not in _UNTRACED and isinstance(array, jax.Array):
             return jnp
     return np
 

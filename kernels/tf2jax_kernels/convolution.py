@@ -41,6 +41,7 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
     if by_library and (result := onednn.convolve(x, filters, window)) is not None:
         return onednn.differentiated_as(lambda *pair: convolve(*pair, window), result, [x, filters])
     may_prepare = is_weight(filters) and current_target().precision != "highest"
+    may_prepare &= is_within(x.size, 0)  # Tiles are chosen by size, which a symbol does not tell.
     if may_prepare and x.dtype == np.float32 and x.shape[-1] == filters.shape[-2]:
         result = _with_prepared_filters(x, filters, window)
         if result is not None:

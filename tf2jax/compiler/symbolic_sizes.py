@@ -18,7 +18,7 @@ from tf2jax.compiler.program import Block, Node, walk
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.formats.attr_values import Attrs
 from tf2jax.ops.checks import require
-from tf2jax.ops.rules import Kernel
+from tf2jax.ops.rules import FusedRule, Kernel
 from tf2jax.ops.signature import Role
 
 # For each op that only rearranges elements, the inputs that it takes them from.
@@ -57,8 +57,17 @@ _TAKES_SIZES = {
     **dict.fromkeys(("ResizeBilinear", "ResizeNearestNeighbor", "TensorListFromTensor"), (1,)),
     **dict.fromkeys(("Range", "TensorListReserve"), (0, 1)),
     **dict.fromkeys(("Slice", "StridedSlice"), (1, 2)),
+    **dict.fromkeys(("BatchToSpaceND", "SpaceToBatchND"), (2,)),
     "TensorArrayV3": (0,),
 }
+# For the same reason, only these files' rules see symbolic shapes. Where one compares two sizes, it
+# either raises or takes a path that is right for equal ones too.
+_CHECKED_RULES = """
+    activations arithmetic blocks cast convolution diagnostics diagonals filling fused gather
+    image.crop image.resize joining layout logic normalization padding passthrough pooling products
+    ranges recurrent reductions scans scatter segments shapes slicing softmax sorting special
+    tensor_arrays tensor_lists trigonometry unary variable_slices variables
+""".split()  # noqa: SIM905
 _LIST_LENGTHS = ("TensorArraySizeV3", "TensorListLength")
 
 type _Table = dict[int, tuple[jax.Array, np.ndarray]]
@@ -126,8 +135,8 @@ class _SymbolicKernel(Kernel):
             return list(map(functools.partial(_remember, self._table), sizes, dtypes))
         op = self._node.op
         static = [at for at in symbolic if self.roles[at] is Role.STATIC]
-        if self._is_strict and not {*static} <= {*_TAKES_SIZES.get(op, ())}:
-            raise UnimplementedError("this input cannot follow a symbolic size")
+        if self._is_strict and not self._is_sure(inputs, static):
+            raise UnimplementedError("this op cannot follow a symbolic size")
         if op in _SLICES and (
             any(map(jax.export.is_symbolic_dim, inputs[0].shape))
             or (
@@ -148,6 +157,14 @@ class _SymbolicKernel(Kernel):
                 for at, (role, value) in enumerate(zip(self.roles, inputs, strict=True))
             ]
         )
+
+    def _is_sure(self, inputs: Sequence[Any], static: list[int]) -> bool:
+        module = self.rule.function.__module__.removeprefix("tf2jax.ops.")
+        if module in _CHECKED_RULES or isinstance(self.rule, FusedRule):
+            return {*static} <= {*_TAKES_SIZES.get(self._node.op, ())}
+        arrays = [x for x in jax.tree.leaves(inputs) if isinstance(x, jax.Array)]
+        sizes = (size for x in arrays for size in x.shape)
+        return not static and not any(map(jax.export.is_symbolic_dim, sizes))
 
     def _measure(self, inputs: Sequence[Any]) -> list[Any] | None:
         op = self._node.op

@@ -207,7 +207,11 @@ def _extreme(name: str, picks_left: Callable[[Tensor, Tensor], Tensor]) -> Calla
         lambda values, changes: (differentiable(*values), jnp.where(picks_left(*values), *changes))
     )
 
+    on_numpy = getattr(np, name)
+
     def apply(x: Tensor, y: Tensor) -> Tensor:
+        if type(x) is type(y) is np.ndarray:
+            return on_numpy(x, y)
         return differentiable(x, y) if is_traced(x, y) else value(x, y)
 
     return apply

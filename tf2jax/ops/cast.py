@@ -13,11 +13,16 @@ from tf2jax.ops.support import with_partials
 from tf2jax.ops.unary import make_complex
 from tf2jax_kernels.arrays import namespace
 
+_WHOLE = (DType.int32, DType.int64, DType.bool)
+_COMMON = (DType.int64, DType.int32, DType.float32)
+
 
 @rule("Cast")
 def cast(x: Tensor, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Tensor:
     if SrcT is DstT:
         return x
+    if SrcT in _WHOLE and DstT in _COMMON:
+        return x.astype(DstT.numpy)
     if not (SrcT.is_numeric and DstT.is_numeric):
         raise UnimplementedError(
             f"cannot cast {SrcT} to {DstT}; AsString and StringToNumber convert text"

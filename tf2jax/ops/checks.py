@@ -89,8 +89,12 @@ def check_same_shape(first: Tensor, *others: Tensor) -> None:
 
 def check_indices(indices: Tensor, size: int, name: str = "index") -> None:
     """Requires 0 <= indices < size, which JAX would clamp and NumPy would wrap."""
-    if type(indices) is np.ndarray and indices.size == 1 and 0 <= indices.item() < size:
-        return  # Host loops ask at every step.
+    if type(indices) is np.ndarray and type(size) is int:
+        # Host code asks at every step, and `argmax` is the reduction with the least overhead.
+        if not indices.size:
+            return
+        if indices.item(indices.argmin()) >= 0 and indices.item(indices.argmax()) < size:
+            return
     if size <= np.iinfo(indices.dtype).max:
         valid = (indices >= 0) & (indices < size)
     else:

@@ -41,6 +41,9 @@ def _histograms(
 
 @rule("Bincount")
 def bincount(values: Tensor, size: Static[int], weights: Tensor) -> Tensor:
+    is_plain = type(values) is np.ndarray and not weights.size and weights.dtype.kind == "i"
+    if is_plain and 0 <= values.min(initial=0) <= values.max(initial=0) < size:
+        return np.bincount(values.ravel(), minlength=size)
     return _histograms(0, 1, values.reshape(-1), size, weights.reshape(-1), False)[0]
 
 

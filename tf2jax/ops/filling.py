@@ -1,5 +1,6 @@
 """Ops that make a tensor out of one or two values."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,14 +17,30 @@ from tf2jax.ops.signature import ShapeOnly, Static, Tensor
 from tf2jax.ops.support import stop_gradient
 from tf2jax_kernels.arrays import namespace, namespace_for_sizes
 
+_MAX_FILLED = 1024
+
 
 def zero(dtype: Any) -> np.ndarray:
     """The zero of a NumPy dtype; for strings, the empty one."""
     return np.asarray(b"", object) if np.dtype(dtype).hasobject else np.zeros((), dtype)
 
 
+def _repeated(scalar: Tensor, shape: Sequence[int]) -> Tensor:
+    """On NumPy this may be a read-only view, which takes longer to make than a small array."""
+    if type(scalar) is not np.ndarray or not all(type(size) is int for size in shape):
+        xp = namespace_for_sizes(*shape)
+        return (namespace(scalar) if xp is np else xp).broadcast_to(scalar, tuple(shape))
+    if scalar.dtype.hasobject or math.prod(shape) > _MAX_FILLED:
+        return np.broadcast_to(scalar, shape)
+    result = np.empty(shape, scalar.dtype)
+    result[...] = scalar
+    return result
+
+
 def zeros(shape: Sequence[int], like: Tensor) -> Tensor:
-    """Zeros with the dtype and library of `like`. On NumPy they are a read-only view."""
+    """Zeros with the dtype and library of `like`. On NumPy they may be a read-only view."""
+    if namespace(like) is np:
+        return _repeated(zero(like.dtype), shape)
     return namespace(like).broadcast_to(zero(like.dtype), tuple(shape))
 
 
@@ -32,7 +49,7 @@ def fill(dims: Static[list[int]], value: Tensor) -> Tensor:
     if value.shape not in ((), (1,)):
         raise InvalidArgumentError(f"value must be a scalar, but has shape {list(value.shape)}")
     check_tensor_size(dims, value.dtype.itemsize)
-    return namespace(value).broadcast_to(value.reshape(()), dims)
+    return _repeated(value.reshape(()), dims)
 
 
 @rule("Empty", ignores=("init",), effect=Effect.NONE)
@@ -53,14 +70,14 @@ def zeros_like(value: ShapeOnly[Tensor], *, T: DType) -> Tensor:
         raise UnimplementedError("a resource handle has no zero")
     if T is DType.variant:
         return np.frompyfunc(lambda item: item.zeros_like(), 1, 1)(boxed(value))
-    return namespace_for_sizes(*value.shape).broadcast_to(zero(T.numpy), value.shape)
+    return _repeated(zero(T.numpy), value.shape)
 
 
 @rule("OnesLike")
 def ones_like(value: ShapeOnly[Tensor], *, T: DType) -> Tensor:
     if not T.is_numeric:
         raise UnimplementedError(f"there are no ones of type {T}")
-    return namespace_for_sizes(*value.shape).broadcast_to(np.ones((), T.numpy), value.shape)
+    return _repeated(np.ones((), T.numpy), value.shape)
 
 
 def boxed(value: Tensor) -> Tensor:

@@ -41,6 +41,10 @@ def _widened(indices: Tensor) -> Tensor:
 def gather(
     params: Tensor, indices: Tensor, axis: Static[int] = 0, *, batch_dims: int = 0
 ) -> Tensor:
+    is_plain = type(params) is type(indices) is np.ndarray and not (axis or batch_dims)
+    if is_plain and params.ndim and params.size and indices.ndim:  # Host code's commonest op.
+        check_indices(indices, len(params))
+        return params.take(indices, 0)
     check_rank(params, 1, "params", at_least=True)
     axis = check_axis(axis, params.ndim)
     if batch_dims:

@@ -1,5 +1,6 @@
 """Ops that join tensors along an axis, or cut one apart."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -54,9 +55,13 @@ def parallel_concat(values: Sequence[Tensor], *, shape: Shape) -> Tensor:
 def _cut(value: Tensor, sizes: list[int], axis: int) -> list[Tensor]:
     if namespace(value) is not np:
         return list(jax.lax.split(value, sizes, axis))
-    before = (slice(None),) * axis
+    return list(map(value.__getitem__, _pieces(axis, *sizes)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _pieces(axis: int, *sizes: int) -> list[tuple[slice, ...]]:
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [value[*before, start:end] for start, end in bounds]
+    return [(*[slice(None)] * axis, slice(start, end)) for start, end in bounds]
 
 
 @rule("Split")

@@ -37,6 +37,11 @@ def resolve_shape(wanted: list[int], actual: tuple[int, ...]) -> list[int]:
 
 @rule("Reshape")
 def reshape(value: Tensor, shape: Static[list[int]]) -> Tensor:
+    if type(value) is np.ndarray and value.size and min(shape, default=0) >= -1:
+        try:
+            return value.reshape(shape)
+        except ValueError:
+            pass  # The long way has the better message.
     value = boxed(value)
     return value.reshape(resolve_shape(shape, value.shape))
 

@@ -47,7 +47,7 @@ class TensorList(Composite):
         return not isinstance(self.items, tuple)
 
     def holding(self, items: tuple[Tensor, ...] | Tensor, is_set: Tensor | None = None) -> Self:
-        return replace(self, items=items, is_set=is_set)
+        return type(self)(items, self.dtype, self.element_shape, self.max_size, is_set)
 
     def set_mask(self) -> Tensor:
         if self.is_set is not None:
@@ -95,6 +95,8 @@ class TensorList(Composite):
         if all(item is None for item in self.items):
             return self._zeros((self.size, *shape))
         blank = self._zeros(shape) if any(item is None for item in self.items) else None
+        if shape and blank is None and namespace(*self.items) is np:
+            return np.array(self.items, self.dtype.numpy)  # A fifth of the time of np.stack.
         return namespace(*self.items).stack([blank if x is None else x for x in self.items])
 
     def get(self, index: Tensor, hint: Shape = _ANY_SHAPE) -> Tensor:

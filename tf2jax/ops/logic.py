@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from tf2jax.errors import InvalidArgumentError
-from tf2jax.ops.checks import check_same_shape
+from tf2jax.ops.checks import NeedsValues, check_same_shape
 from tf2jax.ops.registry import rule
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import namespace
@@ -56,7 +56,11 @@ def _is_not_empty(strings: np.ndarray) -> np.ndarray:
 
 
 def _broadcastable(x: Tensor, y: Tensor) -> bool:
-    return all(a == b or 1 in (a, b) for a, b in zip(x.shape[::-1], y.shape[::-1], strict=False))
+    pairs = zip(x.shape[::-1], y.shape[::-1], strict=False)
+    clashes = [size for pair in pairs if pair[0] != pair[1] and 1 not in pair for size in pair]
+    if any(map(jax.export.is_symbolic_dim, clashes)):
+        raise NeedsValues  # The symbol may turn out equal.
+    return not clashes
 
 
 @rule("ApproximateEqual")

@@ -4,7 +4,8 @@ import enum
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import starmap
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax.dtypes import DType
-from tf2jax.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+from tf2jax.errors import Error, InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from tf2jax.formats.attr_values import Attrs
 from tf2jax.graph.op_def import ArgDef, OpDef
 from tf2jax.graph.op_registry import op_def
@@ -24,6 +25,8 @@ XLA_NOTE = "_XlaMustCompile"
 
 _HALVES = frozenset({DType.float16.numpy, DType.bfloat16.numpy})
 _NUMPY_VALUES = (np.ndarray, np.generic)
+_INPUT_ERRORS = (ValueError, TypeError, IndexError, ArithmeticError)
+_RULE_ERRORS = (Error, NotImplementedError, MemoryError, *_INPUT_ERRORS)
 
 
 class Runs(enum.Enum):
@@ -148,6 +151,11 @@ class Kernel:
             self.roles += [role] * (end - start)
             if role is Role.STATIC:
                 self._statics += [(index, convert, arg.name) for index in range(start, end)]
+        self._widens = any(
+            dtype in (DType.float16, DType.bfloat16)
+            for arg in definition.inputs
+            for dtype in (arg.dtypes(attrs) if rule.widen else ())
+        )
         self._tensors = [index for index, role in enumerate(self.roles) if role is Role.TENSOR]
         self._operands = [
             index for index, role in enumerate(self.roles) if role in (Role.TENSOR, Role.KNOWN)
@@ -161,6 +169,8 @@ class Kernel:
         ]
         # Most ops skip the grouping and flattening, which cost more than a small array's sums.
         self._is_flat = rule.state is None and not any(arg.is_list for arg in definition.inputs)
+        lists = [arg.is_list for arg in definition.outputs]
+        self._has_flat_outputs = any(lists) if len(lists) == 1 else bool(lists) and not any(lists)
         self._gives_one = len(definition.outputs) == 1 and not definition.outputs[0].is_list
 
     def __call__(self, *inputs: Any) -> list[Any]:
@@ -171,13 +181,46 @@ class Kernel:
                 is_ready = type(result) is np.ndarray and result.dtype is dtype
                 return [result if is_ready else _cast(result, dtype)]
             return self._flatten(result)
-        except (ValueError, TypeError, IndexError, ArithmeticError) as error:
+        except _INPUT_ERRORS as error:
             # NumPy and JAX already check shapes, so rules need not repeat them.
             raise InvalidArgumentError(str(error)) from error
         except NotImplementedError as error:
             raise UnimplementedError(str(error)) from error
         except MemoryError as error:
             raise ResourceExhaustedError(str(error)) from error
+
+    def for_numpy(self, fully: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+        """The kernel at a third of the overhead. `fully` takes over for JAX arrays and errors."""
+        rule, statics, groups = self.rule, self._statics, self._groups
+        if rule.state is not None or (self._widens):
+            return fully
+        function = partial(rule.function, **self._keywords) if self._keywords else rule.function
+        is_flat, gives_one, flatten = self._is_flat, self._gives_one, self._flatten
+        dtype = self._output_types[0] if gives_one else None
+
+        def call(*inputs: Any) -> list[Any]:
+            for value in inputs:
+                if type(value) is not np.ndarray and isinstance(value, jax.Array):
+                    return fully(*inputs)
+            try:
+                values: Any = inputs
+                if statics:
+                    values = [*inputs]
+                    for index, convert, name in statics:
+                        values[index] = convert(values[index], name)
+                if not is_flat:
+                    values = [values[at] if type(at) is int else (*values[at],) for at in groups]
+                result = function(*values)
+                if not gives_one:
+                    return flatten(result)
+                if type(result) is np.ndarray and result.dtype is dtype:
+                    return [result]
+                return [_cast(result, dtype)]
+            except _RULE_ERRORS:
+                pass
+            return fully(*inputs)
+
+        return call
 
     def _apply(self, values: list[Any]) -> Any:
         rule = self.rule
@@ -204,6 +247,8 @@ class Kernel:
         )
 
     def _flatten(self, result: Any) -> list[Any]:
+        if self._has_flat_outputs:
+            return list(starmap(_cast, zip(result, self._output_types, strict=True)))
         args = self.rule.op_def.outputs
         parts: Sequence[Any] = [result] if len(args) == 1 else result if args else ()
         flat = [
@@ -211,7 +256,7 @@ class Kernel:
             for arg, part in zip(args, parts, strict=True)
             for value in (part if arg.is_list else [part])
         ]
-        return [_cast(value, dtype) for value, dtype in zip(flat, self._output_types, strict=True)]
+        return list(starmap(_cast, zip(flat, self._output_types, strict=True)))
 
 
 def _is_object(op_type: str, arg: ArgDef, dtype: DType) -> bool:
@@ -221,6 +266,8 @@ def _is_object(op_type: str, arg: ArgDef, dtype: DType) -> bool:
 
 def _cast(value: Any, dtype: np.dtype[Any] | None) -> Any:
     if dtype is None:
+        return value
+    if type(value) is np.ndarray and value.dtype is dtype:
         return value
     if isinstance(value, _NUMPY_VALUES) or not isinstance(value, jax.Array):
         return np.asarray(value, dtype)

@@ -8,14 +8,16 @@ from tf2jax.ops.registry import host_rule
 from tf2jax.ops.signature import Tensor
 
 # Below this many elements, a Python dict beats the fixed cost of a dozen NumPy calls.
-_MAX_HASHED = 128
+_MAX_HASHED = 400
 
 
 @host_rule("Where")
 def where(condition: Tensor) -> np.ndarray:
     check_rank(condition, 1, "condition", at_least=True)
     # NumPy scans a flat array of booleans several times faster than any other.
-    positions = np.flatnonzero(condition.astype(bool, copy=False))
+    [positions] = condition.astype(bool, copy=False).ravel().nonzero()
+    if condition.ndim == 1:
+        return positions[:, None]
     result = np.empty((len(positions), condition.ndim), np.int64)
     for axis in range(condition.ndim - 1, 0, -1):
         quotients = positions // max(condition.shape[axis], 1)
@@ -60,7 +62,7 @@ def unique(values: Tensor, axis: Tensor = None) -> tuple[Tensor, Tensor]:
         slices = firsts.reshape(count, values.size // max(count, 1))
         _, starts, groups = np.unique(slices, True, True, axis=0)
         firsts = starts[groups]
-    kept = np.flatnonzero(firsts == np.arange(count))
+    [kept] = (firsts == np.arange(count)).nonzero()
     ranks = np.empty(count, np.int64)
     ranks[kept] = np.arange(len(kept))
     return values.take(kept, along), ranks[firsts]

@@ -74,10 +74,12 @@ def attr_argument(value: Attr, annotation: Any) -> Any:
 def _as_scalar(value: Any, name: str) -> Any:
     if value.size != 1:
         raise InvalidArgumentError(f"{name} must be a scalar, but has shape {list(value.shape)}")
-    return np.asarray(value).item()
+    return (value if type(value) is np.ndarray else np.asarray(value)).item()
 
 
 def _as_list(value: Any, name: str) -> Any:
+    if type(value) is np.ndarray and value.ndim == 1:
+        return value.tolist()
     if value.ndim > 1:
         raise InvalidArgumentError(f"{name} must be a vector, but has shape {list(value.shape)}")
     return np.asarray(value).reshape(-1).tolist()

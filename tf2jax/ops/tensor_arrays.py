@@ -7,7 +7,7 @@ Runs that take gradients of the arrays use shared_arrays.py instead.
 """
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import jax
@@ -38,7 +38,7 @@ class TensorArray(Composite):
 
     def fixed_form(self, template: Self | None = None) -> Self:
         elements = self.elements.fixed_form(None if template is None else template.elements)
-        return replace(self, elements=elements)
+        return self.holding(elements)
 
     def claim(self, indices: Tensor, shapes: set[tuple[int, ...]]) -> Self:
         """Makes room for items of these shapes, in places that must still be free."""
@@ -46,7 +46,10 @@ class TensorArray(Composite):
             merge_shapes(*map(Shape, shapes | _first_shape(self.elements)))
         elements = grown_to_hold(self.elements, indices) if self.dynamic_size else self.elements
         require(~_are_set(elements, indices), _WRITTEN_TWICE)
-        return replace(self, elements=elements)
+        return self.holding(elements)
+
+    def holding(self, elements: TensorList) -> Self:
+        return type(self)(elements, self.dynamic_size, self.identical_shapes)
 
     def check_readable(self, indices: Tensor, hint: Shape) -> None:
         """Unwritten elements read as zeros, but only if their shape is beyond doubt."""
@@ -67,6 +70,9 @@ def _first_shape(elements: TensorList) -> set[tuple[int, ...]]:
 
 def _are_set(elements: TensorList, indices: Tensor) -> Tensor:
     if not (elements.is_stacked or indices.ndim or is_traced(indices)):
+        check_indices(indices, elements.size)
+        return np.bool_(elements.items[int(indices)] is not None)
+    if not (elements.is_stacked or indices.ndim or is_traced(indices, elements.is_set)):
         check_indices(indices, elements.size)
         return np.bool_(elements.items[int(indices)] is not None)
     flags = TensorList(elements.set_mask(), DType.bool, Shape(()))
@@ -133,7 +139,7 @@ def read(handle: Any, index: Known[Tensor], flow: Any, *, dtype: DType) -> Tenso
 def write(handle: Any, index: Known[Tensor], value: Tensor, flow: Any, *, T: DType) -> TensorArray:
     check_rank(index, 0, "the index")
     array = _contents(handle, flow, T).claim(index, {shape_of(value)})
-    return replace(array, elements=array.elements.put(index, value))
+    return array.holding(array.elements.put(index, value))
 
 
 @rule("TensorArrayGather", "TensorArrayGatherV2", "TensorArrayGatherV3", effect=Effect.NONE)
@@ -157,7 +163,7 @@ def scatter(
     ordered = namespace(indices).sort(indices)
     require(ordered[1:] != ordered[:-1], _WRITTEN_TWICE)
     array = _contents(handle, flow, T).claim(indices, {value.shape[1:]})
-    return replace(array, elements=array.elements.scatter(indices, value))
+    return array.holding(array.elements.scatter(indices, value))
 
 
 @rule("TensorArrayPack", effect=Effect.NONE)
@@ -200,7 +206,7 @@ def split(
         )
     for shape in shapes:
         array.elements.check_item_shape(shape)
-    return replace(array, elements=array.elements.holding(split_rows(value, lengths)))
+    return array.holding(array.elements.holding(split_rows(value, lengths)))
 
 
 def _check_shape_of_nothing(shape: Shape) -> None:

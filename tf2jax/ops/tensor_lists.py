@@ -17,15 +17,17 @@ from tf2jax_kernels.arrays import is_traced
 def grown_to_hold(values: TensorList, indices: Tensor) -> TensorList:
     if is_traced(indices):
         raise NeedsValues
-    return values.resize(max(values.size, int(np.max(np.asarray(indices), initial=-1)) + 1))
+    last = int(np.asarray(indices).max(initial=-1) if indices.ndim else indices)
+    return values.resize(max(values.size, last + 1))
 
 
 def _as_shape(value: np.ndarray) -> Shape:
-    if value.ndim == 0 and value == -1:
+    dims = value.tolist()
+    if dims == -1:
         return Shape()
-    if value.ndim != 1 or (value < -1).any():
-        raise InvalidArgumentError(f"element_shape must be -1 or a shape, not {value.tolist()}")
-    return Shape(tuple(value.tolist()))
+    if value.ndim != 1 or min(dims, default=0) < -1:
+        raise InvalidArgumentError(f"element_shape must be -1 or a shape, not {dims}")
+    return Shape(tuple(dims))
 
 
 def _as_list(handle: Any, dtype: DType | None = None) -> TensorList:

@@ -4,6 +4,7 @@ A bucket is compiled once it would have saved the calls so far a share of a comp
 happens on another thread, while calls go on in a larger bucket or on NumPy.
 """
 
+import contextlib
 import logging
 import math
 import operator
@@ -228,11 +229,12 @@ class _Family:
         seen = self._seen
         if self._trace and all(map(self._trace[0].holds, seen)):
             return self._trace
-        widest = _Range((LEAST_SIZE,) * len(seen.most), _rounded(seen.most, 1))
-        try:
-            return widest, self._trace_over(widest, inputs)
-        except Exception:  # The graph may hold only for some sizes, as with a table of positions.
-            return seen, self._trace_over(seen, inputs)
+        # A graph may hold only for some sizes, as with a wide filter or a table of positions.
+        most = _rounded(seen.most, 1)
+        for sizes in _Range((LEAST_SIZE,) * len(most), most), _Range(seen.least, most):
+            with contextlib.suppress(Exception):
+                return sizes, self._trace_over(sizes, inputs)
+        return seen, self._trace_over(seen, inputs)
 
     def _trace_over(self, sizes: _Range, inputs: Sequence[Any]) -> SymbolicExecutable:
         bounds = [f"{name} >= {size}" for name, size in _named(sizes.least).items()]

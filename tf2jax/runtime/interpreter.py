@@ -1,68 +1,42 @@
-"""Runs a region on NumPy, with two shortcuts that hold for any shape.
+"""Runs a region on NumPy, with shortcuts that hold for any shape.
 
-Exported models work out every Reshape's sizes with a handful of ops, and each layer repeats them.
-On a small transformer they are most of the nodes and a fifth of the time, so they are remembered.
-SciPy's error functions, which GELU needs, take a third; XLA does them in tiles of one size, and
-compiling that takes less time than importing SciPy.
+Arithmetic on sizes is remembered. SciPy's error functions, which GELU needs, would take a third of
+a small transformer's time; XLA does them in tiles of one size, and compiles that in less time than
+SciPy takes to import.
 """
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax.compiler.evaluator import Function, Routine, Step, host_routine, host_step
+from tf2jax.compiler.evaluator import Function, Routine, Step, as_function, host_routine, host_step
 from tf2jax.compiler.program import Block, Node
 from tf2jax.dtypes import DType
+from tf2jax.runtime.size_arithmetic import group_size_arithmetic, remembering
 from tf2jax_kernels.options import compiler_options
 from tf2jax_kernels.target import Target
 
-_SHAPE_OPS = {"ConcatV2", "GatherV2", "Pack", "Prod", "Slice", "StridedSlice"}
-_MAX_SIZE = 8
-_MAX_REMEMBERED = 2048
 _SLOW_ELEMENTWISE_OPS = {"Erf", "Erfc"}
 _TILE = 1 << 14
 
-type _Memo = dict[Hashable, Sequence[Any]]
 
+def interpreted_routine(block: Block) -> Function:
+    """Like `host_routine`, for NumPy inputs."""
 
-def interpreted_routine(block: Block) -> Routine:
-    """Like `host_routine`, for NumPy inputs. Nodes that are alike share one memo."""
-    memos: dict[Hashable, _Memo] = {}
-    on_host = {*block.params, *(y for node in block.nodes if node.kernel for y in node.outputs)}
+    def step(part: Node | Block) -> Step:
+        if isinstance(part, Block):
+            routine = Routine(part.params, map(step, part.nodes), part.outputs)
+            return Step(remembering(routine), part.params, part.outputs)
+        plain = host_step(part, host_routine)
+        is_slow = part.op in _SLOW_ELEMENTWISE_OPS and part.inputs[0].dtype is DType.float32
+        if is_slow and part.kernel:
+            return plain._replace(function=_tiling(plain.function, part.kernel.rule.function))
+        return plain
 
-    def step(node: Node) -> Step:
-        plain = host_step(node, host_routine, on_host)
-        dtypes = tuple(value.dtype for value in node.inputs)
-        if node.op in _SLOW_ELEMENTWISE_OPS and node.kernel and dtypes == (DType.float32,):
-            return plain._replace(function=_tiling(plain.function, node.kernel.rule.function))
-        if not (node.op in _SHAPE_OPS and node.kernel and all(d.is_integer for d in dtypes)):
-            return plain
-        attrs = tuple(node.attrs.get(name) for name in node.kernel.rule.op_def.attrs)
-        memo = memos.setdefault((node.op, attrs, dtypes), {})
-        return plain._replace(function=_remembering(plain.function, memo))
-
-    return Routine(block.params, map(step, block.nodes), block.outputs)
-
-
-def _remembering(function: Function, memo: _Memo) -> Function:
-    def call(*inputs: Any) -> Sequence[Any]:
-        parts: list[Hashable] = []
-        for value in inputs:
-            if type(value) is not np.ndarray or value.size > _MAX_SIZE:
-                return function(*inputs)
-            parts += value.shape, value.tobytes()
-        key = tuple(parts)
-        if (results := memo.get(key)) is None:
-            if len(memo) >= _MAX_REMEMBERED:
-                memo.clear()
-            # A slice may be a view of the caller's array, which the caller is free to change.
-            results = memo[key] = [result.copy() for result in function(*inputs)]
-        return results
-
-    return call
+    return as_function(block, list(map(step, group_size_arithmetic(block))))
 
 
 def _tiling(function: Function, rule: Callable[..., Any]) -> Function:

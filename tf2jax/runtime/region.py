@@ -58,7 +58,7 @@ class Region:
         self._calls += 1
         if self._is_light:
             started = time.perf_counter()
-            outputs = self._host_routine(*map(to_host, inputs))
+            outputs: list[Any] = self._host_routine(*inputs)  # The plan has turned warnings off.
             self._is_light = is_light(time.perf_counter() - started)
             return outputs
         try:
@@ -149,14 +149,15 @@ class Region:
         return [jax.tree.map(to_host, y) if isinstance(y, Composite) else y for y in outputs]
 
     @functools.cached_property
-    def _host_routine(self) -> Callable[..., list[Any]]:
+    def _host_routine(self) -> Callable[..., Any]:
         block = Block(self.inputs, self._spec.block.nodes, self._spec.block.outputs)
-        return np.errstate(all="ignore")(interpreted_routine(block))
+        return interpreted_routine(block)
 
     def _interpret(self, inputs: Sequence[Any], commit: bool = True) -> list[Any]:
         stand_ins = StandIns(to_host)
         values = [x if type(x) is np.ndarray else stand_ins.convert(x) for x in inputs]
-        outputs = self._host_routine(*values)
+        with np.errstate(all="ignore"):
+            outputs = [*self._host_routine(*values)]
         if commit:
             _commit(inputs, stand_ins.updates(inputs))
         return outputs

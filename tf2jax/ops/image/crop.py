@@ -133,8 +133,9 @@ def crop_and_resize(
     if method == "nearest" and is_traced(image, boxes):
         return _crop_nearest(image.astype(np.float32), boxes, box_index, size, extrapolation_value)
     crop = partial(_crop, size=size, method=method, fill=extrapolation_value)
-    parts = min(len(boxes), len(boxes) * size[0] * size[1] * image.shape[3] // _ELEMENTS_IN_CACHE)
-    if namespace(image) is not np or parts < 2:
+    count = len(boxes) if namespace(image) is np else 0
+    parts = min(count, count * size[0] * size[1] * image.shape[3] // _ELEMENTS_IN_CACHE)
+    if parts < 2:
         return crop(image, boxes, box_index)
     batches = zip(np.array_split(boxes, parts), np.array_split(box_index, parts), strict=True)
     image = np.ascontiguousarray(image)

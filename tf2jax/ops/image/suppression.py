@@ -19,6 +19,7 @@ from tf2jax.ops.signature import Static, Tensor
 from tf2jax.ops.support import repeat_while, stop_gradient
 from tf2jax_kernels.arrays import is_traced, namespace
 
+_ZERO, _ONE = np.float32(0), np.float32(1)
 _BLOCK = 128
 _MOST_PAIRS = 2**15  # keeps the temporaries of one comparison in cache
 
@@ -26,16 +27,21 @@ _MOST_PAIRS = 2**15  # keeps the temporaries of one comparison in cache
 def _geometry(boxes: Tensor) -> Tensor:
     """Top, left, bottom, right and area along a new first axis; corners come in either order."""
     xp = namespace(boxes)
-    y1, x1, y2, x2 = xp.moveaxis(boxes.astype(np.float32), -1, 0)
-    edges = [xp.minimum(y1, y2), xp.minimum(x1, x2), xp.maximum(y1, y2), xp.maximum(x1, x2)]
-    area = times(edges[2] - edges[0], edges[3] - edges[1])
+    corners = boxes.astype(np.float32).transpose(-1, *range(boxes.ndim - 1))
+    low, high = xp.minimum(corners[:2], corners[2:]), xp.maximum(corners[:2], corners[2:])
+    sides = high - low
+    area = times(sides[:1], sides[1:])
     # An empty box intersects nothing, so any positive area gives it an overlap of zero.
-    return xp.stack([*edges, xp.where(area <= 0, 1, area)])
+    return xp.concatenate([low, high, xp.where(area <= 0, _ONE, area)])
 
 
 def _overlap(a: Tensor, b: Tensor) -> Tensor:
-    """Intersection over union."""
+    """Intersection over union, for two geometries of one rank."""
     xp = namespace(a, b)
+    if xp is np:  # Half as many calls.
+        sides = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), _ZERO)
+        shared = sides[0] * sides[1]
+        return shared / (a[4] + b[4] - shared)
     height = xp.maximum(xp.minimum(a[2], b[2]) - xp.maximum(a[0], b[0]), 0)
     width = xp.maximum(xp.minimum(a[3], b[3]) - xp.maximum(a[1], b[1]), 0)
     shared = times(height, width)
@@ -49,8 +55,10 @@ def _select_in_blocks(
     suppresses: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """`suppresses(a, b)[i, j]` says whether choosing box a[i] rules out box b[j]."""
-    candidates = np.flatnonzero(scores > score_threshold)
-    candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
+    [candidates] = (scores > score_threshold).nonzero()
+    if len(candidates) < 2:
+        return candidates[:limit]
+    candidates = candidates[(-scores[candidates]).argsort(kind="stable")]
     chosen = candidates[:0]
     while len(candidates) and len(chosen) < limit:
         # Look only a little ahead: a low limit is often reached long before the last candidate.
@@ -64,16 +72,19 @@ def _select_in_blocks(
                 compared += len(rivals)
             else:
                 block, batch = batch[:_BLOCK], batch[_BLOCK:]
-                chosen = np.concatenate([chosen, block[_survivors(suppresses(block, block))]])
+                chosen = np.concatenate([chosen, block.take(_survivors(suppresses(block, block)))])
     return chosen[:limit]
 
 
-def _survivors(suppresses: np.ndarray) -> np.ndarray:
-    """Greedy selection among boxes in order of score. Each round settles at least one more."""
-    later = np.triu(suppresses, 1)
-    kept = np.ones(len(later), bool)
-    while not np.array_equal(kept, following := ~later[kept].any(0)):
-        kept = following
+def _survivors(suppresses: np.ndarray) -> list[int]:
+    """Greedy selection among boxes in order of score, with sets of boxes as Python's integers."""
+    rows = np.packbits(suppresses, axis=1, bitorder="little").tobytes()
+    width = len(rows) // len(suppresses)
+    kept, ruled_out = [], 0
+    for box in range(len(suppresses)):
+        if not ruled_out >> box & 1:
+            kept.append(box)
+            ruled_out |= int.from_bytes(rows[box * width : (box + 1) * width], "little")
     return kept
 
 
@@ -120,7 +131,7 @@ def _select_singly(
         # XLA's CPU backend takes several times longer over an argmax.
         box = xp.where(ranking == state.best[label], numbers, len(numbers) - 1).min()
         shapes = geometry[:, label % geometry.shape[1]]
-        overlap = _overlap(shapes[:, box], shapes).astype(dtype)
+        overlap = _overlap(shapes[:, box, None], shapes).astype(dtype)
         dropped = overlap > iou_threshold
         score = scores[label, box]
         if sigma is not None:
@@ -168,7 +179,30 @@ def _check_limits(limit: int, iou_threshold: Tensor, score_threshold: Tensor) ->
         raise InvalidArgumentError(f"the number of boxes to select cannot be negative: {limit}")
     check_rank(iou_threshold, 0, "iou_threshold")
     check_rank(score_threshold, 0, "score_threshold")
+    if type(iou_threshold) is np.ndarray:
+        iou_threshold = iou_threshold.item()  # NumPy takes ten times as long to compare it.
     require((iou_threshold >= 0) & (iou_threshold <= 1), "iou_threshold must be in [0, 1]")
+
+
+def _check_boxes(boxes: Tensor, scores: Tensor) -> None:
+    check_rank(scores, 1, "scores")
+    if boxes.shape != (len(scores), 4):
+        raise InvalidArgumentError(
+            f"boxes must have shape [{len(scores)}, 4], but has shape {list(boxes.shape)}"
+        )
+
+
+def _select_on_host(
+    boxes: np.ndarray, scores: np.ndarray, limit: int, iou_threshold: Tensor, least_score: Tensor
+) -> np.ndarray:
+    geometry = _geometry(boxes) if len(boxes) > 1 else boxes
+    most_overlap = iou_threshold.astype(scores.dtype)
+
+    def suppresses(a: np.ndarray, b: np.ndarray) -> Any:
+        overlap = _overlap(geometry.take(a, 1)[..., None], geometry.take(b, 1)[:, None])
+        return overlap.astype(scores.dtype, copy=False) > most_overlap
+
+    return _select_in_blocks(scores, least_score.astype(scores.dtype), limit, suppresses)
 
 
 @rule("NonMaxSuppressionV5")
@@ -182,11 +216,7 @@ def non_max_suppression_v5(
     *,
     pad_to_max_output_size: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    check_rank(scores, 1, "scores")
-    if boxes.shape != (len(scores), 4):
-        raise InvalidArgumentError(
-            f"boxes must have shape [{len(scores)}, 4], but has shape {list(boxes.shape)}"
-        )
+    _check_boxes(boxes, scores)
     _check_limits(limit, iou_threshold, score_threshold)
     check_rank(soft_nms_sigma, 0, "soft_nms_sigma")
     require(soft_nms_sigma >= 0, "soft_nms_sigma cannot be negative")
@@ -197,22 +227,14 @@ def non_max_suppression_v5(
         boxes, scores, *thresholds, sigma = map(stop_gradient, inputs)
     else:
         boxes, scores, *thresholds, sigma = map(np.asarray, inputs)
-    geometry = _geometry(boxes)
     if not pad_to_max_output_size:
         limit = min(limit, len(scores))
     if is_traced(*inputs) or sigma > 0:
         pair = (thresholds[0], thresholds[1])
-        found = _select_singly(geometry[:, None], scores[None], pair, limit, limit, sigma)
+        found = _select_singly(_geometry(boxes)[:, None], scores[None], pair, limit, limit, sigma)
         kept = slice(None if pad_to_max_output_size else found.size)
         return found.boxes[kept], found.scores[kept], found.size
-
-    most_overlap, least_score = (value.astype(scores.dtype) for value in thresholds)
-
-    def suppresses(a: np.ndarray, b: np.ndarray) -> Any:
-        overlap = _overlap(geometry.take(a, 1)[..., None], geometry.take(b, 1))
-        return overlap.astype(scores.dtype, copy=False) > most_overlap
-
-    chosen = _select_in_blocks(scores, least_score, limit, suppresses)
+    chosen = _select_on_host(boxes, scores, limit, *thresholds)
     if not pad_to_max_output_size:
         return chosen, scores[chosen], len(chosen)
     padding = (0, limit - len(chosen))
@@ -251,9 +273,9 @@ def non_max_suppression_v3(
 ) -> Tensor:
     if score_threshold is None:
         score_threshold = np.asarray(np.finfo(scores.dtype).min)
-    return non_max_suppression_v4(
-        boxes, scores, limit, iou_threshold, score_threshold, pad_to_max_output_size=False
-    )[0]
+    _check_boxes(boxes, scores)
+    _check_limits(limit, iou_threshold, score_threshold)
+    return _select_on_host(boxes, scores, limit, iou_threshold, score_threshold)
 
 
 @host_rule("NonMaxSuppression")

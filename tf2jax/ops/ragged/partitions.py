@@ -9,11 +9,17 @@ from tf2jax.ops.checks import check_rank, require
 from tf2jax.ops.signature import Tensor
 from tf2jax_kernels.arrays import namespace
 
+_FEW_ROWS = 64
+
 
 def check_splits(splits: Tensor, total: int, *, exact: bool = True) -> None:
     """Requires splits that rise from 0 to `total` or, if not `exact`, anywhere between."""
     if splits.ndim != 1 or not len(splits):
         raise InvalidArgumentError(f"row splits must be a vector of one or more values: {splits}")
+    if type(splits) is np.ndarray and len(splits) <= _FEW_ROWS:  # Python is the faster.
+        items = splits.tolist()
+        if items[0] == 0 and items[-1] == total and items == sorted(items):
+            return
     first, last = splits[0], splits[-1]
     bounded = (first == 0) & (last == total) if exact else (first >= 0) & (last <= total)
     require(
@@ -40,7 +46,7 @@ def row_ids(splits: Tensor, total: int) -> Tensor:
 
 def splits_of(lengths: Tensor) -> np.ndarray:
     splits = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=splits[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=splits[1:])
     return splits
 
 

@@ -33,6 +33,10 @@ def concatenated(rows: Iterable[Iterable[Any]], dtype: Any = object) -> np.ndarr
 
 def positions_of(lengths: np.ndarray) -> np.ndarray:
     """The row and column of every element of rows with these lengths."""
+    if len(lengths) == 1:  # Graphs often split one text at a time, in a loop.
+        positions = np.zeros((lengths.item(), 2), np.int64)
+        positions[:, 1] = np.arange(len(positions))
+        return positions
     rows = np.arange(len(lengths)).repeat(lengths)
     positions = np.empty((len(rows), 2), np.int64)
     positions[:, 0] = rows
@@ -41,7 +45,7 @@ def positions_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def as_sparse(values: np.ndarray, lengths: np.ndarray) -> SparseParts:
-    return positions_of(lengths), values, np.array([len(lengths), lengths.max(initial=0)])
+    return positions_of(lengths), values, np.array([len(lengths), max(lengths.tolist(), default=0)])
 
 
 def as_padded(values: np.ndarray, lengths: np.ndarray, fill: Any) -> np.ndarray:

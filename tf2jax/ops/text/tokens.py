@@ -65,7 +65,7 @@ def string_ngrams(
         raise InvalidArgumentError(f"ngram_widths must be positive, but are {list(ngram_widths)}")
     bounds = row_bounds(splits, data.size) if splits.size else []
     if not data.size or not bounds:
-        return data[:0], np.zeros_like(splits)
+        return data[:0], np.zeros(splits.shape, splits.dtype)
 
     def ngrams(tokens: list[bytes], width: int, padding: int) -> Iterator[bytes]:
         padded = [left_pad] * padding + tokens + [right_pad] * padding
