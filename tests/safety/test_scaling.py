@@ -1,6 +1,8 @@
 """What keeps large models in proportion. `python -m bench.scaling` measures it."""
 
+import gc
 import tracemalloc
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 import tf2jax
 from bench import scaling, soak
 from tests.api.model_files import write_checkpoint
+from tests.safety.fixtures import SPIRALS
 from tf2jax.compiler import partition
 from tf2jax.ops.sealed import is_sealed, seal
 
@@ -52,6 +55,16 @@ def test_only_a_whole_sealed_array_is_trusted(dtype):
     assert not any(map(is_sealed, [sealed[0], sealed.T, sealed.copy(), read_only]))
     with pytest.raises(ValueError, match="WRITEABLE"):
         sealed.flags.writeable = True
+
+
+def test_closing_frees_a_model_that_is_still_referred_to(compiles):
+    with tf2jax.load(SPIRALS) as model:
+        model.signatures.default(points=[[1, 2]])
+    executable = weakref.ref(compiles.pop())
+    gc.collect()
+    assert executable() is None
+    with pytest.raises(tf2jax.CancelledError):
+        model.signatures.default(points=[[1, 2]])
 
 
 def test_a_short_soak_gives_no_wrong_answer(tmp_path):

@@ -56,6 +56,10 @@ class Request:
             totals.runs += 1
             totals.run_seconds += seconds
 
+    def release(self) -> None:
+        """Lets go of the compiled code and its weights, though callers may still hold this."""
+        self._plans = {}
+
     def convert(self, values: Iterable[Any]) -> list[Any]:
         return list(map(feed_value, self._feeds, values))
 
