@@ -30,7 +30,7 @@ class Meeting(NamedTuple):
 
 class Gathered(NamedTuple):
     values: Tensor  # of all members, stacked by rank, or else in the order of their devices
-    index: Tensor  # type: ignore[assignment]  # this member's place in the order of devices
+    index: Tensor  # this member's place in the order of devices
 
 
 class Member:
