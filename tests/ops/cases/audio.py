@@ -2,7 +2,8 @@ import struct
 
 import numpy as np
 
-from tests.ops.dsl import Case, Op, f32, i32, normal, strings, uniform
+from tests.ops.dsl import Case, Op, f32, i16, i32, normal, strings, uniform
+from tf2jax.dtypes import float32
 
 
 def wav(data, channels=2, bits=16, before=b"", size=None):
@@ -21,6 +22,11 @@ def mfcc(name, power, rate=16000, **attrs):
     return Case("Mfcc", name, [power, i32(rate)], attrs, gradient=False)
 
 
+def microfrontend(name, audio, **attrs):
+    return Case("AudioMicrofrontend", name, [i16(audio)], attrs)
+
+
+SPEECH = normal(1200) * np.geomspace(3, 6000, 1200)
 STEREO = struct.pack("<6h", 0, 1, -32768, 32767, 100, -100)
 TONE = f32(np.sin(np.arange(96) / 3))[:, None]
 
@@ -52,4 +58,13 @@ CASES = [
     ),
     mfcc("beyond_the_spectrum", uniform(1, 1, 9), 4000),
     mfcc("too_many_coefficients", uniform(1, 1, 9), dct_coefficient_count=41),
+    microfrontend("plain", SPEECH),
+    microfrontend("gain_control", SPEECH, enable_pcan=True, out_type=float32, out_scale=10),
+    microfrontend("linear_odd_radix", SPEECH, window_size=40, enable_log=False, out_scale=3),
+    microfrontend("full_scale", np.where(np.arange(500) % 6 < 3, 32767, -32768)),
+    microfrontend("silence", np.zeros(400), enable_pcan=True),
+    microfrontend("context", SPEECH, num_channels=4, left_context=2, frame_stride=2),
+    microfrontend("zero_context", SPEECH, num_channels=4, right_context=1, zero_padding=True),
+    microfrontend("short", SPEECH[:399], left_context=1),
+    microfrontend("band_too_high", SPEECH, sample_rate=8000),
 ]

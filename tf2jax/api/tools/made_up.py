@@ -18,7 +18,7 @@ from tf2jax.dtypes import DType
 from tf2jax.errors import Error, InvalidArgumentError
 from tf2jax.formats.attr_values import Shape
 from tf2jax.graph.graph import Operation, Output
-from tf2jax.ops.audio import encode_wav
+from tf2jax.ops.audio.wav import encode_wav
 from tf2jax.ops.extras import import_extra
 
 _SIZES = (64, 224, 512)  # for an open height, width or length

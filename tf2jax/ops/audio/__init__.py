@@ -1,0 +1,1 @@
+"""The front ends of speech models."""
