@@ -98,6 +98,50 @@ def gpt2_greedy(folder):
     return [{"prompt": np.int32([[1, 2, 3], [7, 7, 30]])}, {"prompt": np.int32([[5]])}]
 
 
+def t5_beam_search(folder):
+    """The repetition penalty cuts the loop's body at a Where, and slices by the step."""
+    import tensorflow as tf
+    from transformers import T5Config, TFT5ForConditionalGeneration
+
+    sizes = {"vocab_size": 40, "d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 1}
+    network = TFT5ForConditionalGeneration(T5Config(**sizes, num_heads=2, decoder_start_token_id=0))
+    network.build_in_name_scope()
+    search = {"max_length": 8, "num_beams": 3, "repetition_penalty": 1.3}
+
+    @tf.function(input_signature=[tf.TensorSpec([2, 3], tf.int32, "text")])
+    def translate(text):
+        return {"tokens": network.generate(text, attention_mask=tf.ones_like(text), **search)}
+
+    module = tf.Module()
+    module.weights = list(network.variables)
+    tf.saved_model.save(module, folder, translate)
+    return [{"text": np.int32([[4, 2, 3], [7, 7, 30]])}]
+
+
+def grouped_video_network(folder):
+    import tf_keras as keras
+
+    video = keras.Input((3, 5, 5, 4), name="video")
+    x = keras.layers.BatchNormalization()(keras.layers.Conv3D(6, 2, groups=2)(video))
+    keras.Model(video, keras.layers.Conv3D(6, 2, 2, "same", groups=6)(x)).export(str(folder))
+    return [{"video": normal(2, 3, 5, 5, 4)}]
+
+
+def sampled_softmax(folder):
+    import tensorflow as tf
+
+    module = tf.Module()
+    module.weights, module.biases = tf.Variable(normal(20, 4)), tf.Variable(normal(20))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 1], tf.int64, "labels")])
+    def loss(labels):
+        x = tf.gather(module.weights, labels[:, 0])
+        return tf.nn.sampled_softmax_loss(module.weights, module.biases, labels, x, 5, 20, seed=3)
+
+    tf.saved_model.save(module, folder, loss)
+    return [{"labels": np.int64([[0], [1], [17]])}] * 3
+
+
 def keras3(folder):
     import keras
 
@@ -183,6 +227,9 @@ EXPORTERS = {
         text_classifier,
         detector,
         gpt2_greedy,
+        t5_beam_search,
+        grouped_video_network,
+        sampled_softmax,
         keras3,
         feature_columns,
         mutable_table,
