@@ -1,6 +1,7 @@
 """Calls to Ray actors that end in a result or in one of our errors, and never hang."""
 
 import contextlib
+import functools
 import math
 import socket
 import time
@@ -136,9 +137,21 @@ def node_of(host: str) -> str:
     )
 
 
-def launch(kind: type, node: str, *args: Any, may_move: bool = False, **options: Any) -> Any:
-    """The handle of a new actor, which lives no longer than this process."""
+def address_of(host: str) -> str:
+    """The IP address at which other nodes reach a host, as it is written before a port."""
+    wanted = node_of(host)
+    [address] = [node["NodeManagerAddress"] for node in live_nodes() if node["NodeID"] == wanted]
+    return f"[{address}]" if ":" in address else str(address)
+
+
+def launch(kind: type, node: str, *, may_move: bool = False, **options: Any) -> Any:
+    """The handle of a new actor, which lives no longer than this process. `kind` has `THREADS`."""
     place = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=may_move)
     with Access():
-        remote = ray.remote(num_cpus=0, enable_task_events=False, **options)(kind)
-        return remote.options(scheduling_strategy=place).remote(*args)
+        return _actor_class(kind).options(scheduling_strategy=place, **options).remote()
+
+
+@functools.cache
+def _actor_class(kind: Any) -> Any:
+    """Ray keeps every class that it has been given."""
+    return ray.remote(num_cpus=0, enable_task_events=False, **kind.THREADS)(kind)

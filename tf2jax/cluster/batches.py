@@ -33,8 +33,8 @@ class RemoteRoutine:
     """A recipe, which goes with each batch that uses it until the task is known to have it."""
 
     def __init__(self, link: "Link", recipe: Recipe) -> None:
-        self.key, self.recipe = new_key(), recipe
-        self.is_prepared = self.has_failed = False
+        self.key, self.has_failed = new_key(), False
+        self.recipe: Recipe | None = recipe
         self._dropped = link.dropped
 
     def __del__(self) -> None:
@@ -72,6 +72,8 @@ class RemoteValue(DeviceValue):
     def summarize(self) -> str:
         if not self.is_ready:
             return "failed" if self.batch.is_done else "pending"
+        if (preview := self.preview) is not None:
+            return np.array2string(preview)
         return f"shape {list(self.shape)}"
 
     def wait(self) -> None:
@@ -139,12 +141,13 @@ class Batch:
                     error, stop = failure, key
                     break
             steps = take_all(self.steps)
-            recipes = {each.key: each.recipe for each in self._routines if not each.is_prepared}
+            recipes = {x.key: recipe for x in self._routines if (recipe := x.recipe) is not None}
             reply = self.link.run(steps, recipes, stop)
             self.reply = reply if reply.error else reply._replace(error=error)
             for routine in self._routines:
-                routine.is_prepared |= self.reply.error is None
-                routine.has_failed = not routine.is_prepared
+                if self.reply.error is None:
+                    routine.recipe = None
+                routine.has_failed = routine.recipe is not None
         except Error as failure:
             self.reply = Reply({}, {}, error or failure, 0)
         except Exception as failure:
@@ -218,16 +221,16 @@ class Lane:
         return batch.call_count < _MAX_STEPS and batch.byte_count < _MAX_BYTES
 
     def _send(self, executor: Executor) -> None:
-        error = None
+        error, failure = None, None  # this lane's, and the executor's at that time
         while True:
             with self._changed:
                 if not self._changed.wait_for(lambda: self._queue, _IDLE_SECONDS):
                     self._has_thread, self._last = False, None
                     return
                 batch = self._queue.popleft()
-            error = batch.run(error if error is executor.error else None)
+            error = batch.run(error if failure is executor.error else None)
             executor.release(batch.call_count, error)
-            error = error and executor.error
+            failure = executor.error
             batch.finish()
 
 

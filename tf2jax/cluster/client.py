@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from tf2jax.cluster.actors import TICK, Actor, ticks
 from tf2jax.cluster.connection import connect
+from tf2jax.cluster.distributed import DirectCollectives, Seat
 from tf2jax.cluster.link import Link
 from tf2jax.cluster.server_defs import Task, as_server_def, list_tasks, own_task
 from tf2jax.errors import (
@@ -23,6 +24,7 @@ from tf2jax.errors import (
 from tf2jax.limits import check_deadline
 from tf2jax.runtime.devices import Device, parse_name
 from tf2jax.runtime.eager.context import Context
+from tf2jax.runtime.eager.routing import DIRECT_COLLECTIVES
 
 _RETRY_SECONDS = 1.0
 
@@ -38,6 +40,8 @@ class Terms(NamedTuple):
 
 class Client:
     """It refers to its context weakly, and ends its sessions when the context goes."""
+
+    _own: Task
 
     def __init__(self, context: Context) -> None:
         self.id = secrets.randbits(63) | 1
@@ -82,6 +86,8 @@ class Client:
         self._own, self._tasks, self._links = own, tasks, links
         self._keep_alive = terms.keep_alive_secs
         self._choose_leader()
+        direct = context.extensions.setdefault(DIRECT_COLLECTIVES, DirectCollectives())
+        direct.seats = {task.name: link.seat for task, link in links.items() if link.seat}
         context.set_devices(own.name, [each for link in links.values() for each in link.devices])
         for link in gone:
             link.close()
@@ -170,12 +176,13 @@ class Client:
             results = {}
             for task, actor in actors.items():
                 link = links[task] = Link(context, task, actor)
-                undo.callback(link.close)
                 clear = terms.clear_existing_contexts
                 results[link] = actor.send("open", link.session, *request, clear)
+                undo.callback(link.close, results[link])
             for link, result in results.items():
-                found = link.actor.wait(result, end - time.monotonic())
-                link.devices = [Device(*each, None, link.task.name, link) for each in found]
+                found, seat = link.actor.wait(result, end - time.monotonic())
+                link.seat = seat and Seat(*seat)
+                link.devices = [Device(kind, at, None, link.task.name, link) for kind, at in found]
             undo.pop_all()
         return {task: links[task] for task in tasks}
 

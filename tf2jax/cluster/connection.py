@@ -17,7 +17,10 @@ from unittest import mock
 from tf2jax.errors import FailedPreconditionError, UnauthenticatedError, UnavailableError
 from tf2jax.ops.extras import import_extra
 
+_client_mode = os.environ.get("RAY_CLIENT_MODE")
 ray: Any = import_extra("ray", "cluster")
+if _client_mode is None:
+    os.environ.pop("RAY_CLIENT_MODE", None)  # The import sets it to its default.
 
 _NO_OUTSIDE_CONTACT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -125,7 +128,7 @@ def _start_private_ray() -> dict[str, str]:
             stdout=subprocess.PIPE,
             stderr=complaints,
             text=True,
-            start_new_session=True,  # Ctrl-C is for the user's program to handle.
+            process_group=0,  # Ctrl-C is for the user's program to handle.
         )
         assert _keeper.stdout is not None
         if not (address := _keeper.stdout.readline().strip()):

@@ -14,6 +14,8 @@ import numpy as np
 
 from tf2jax.cluster.actors import Actor
 from tf2jax.cluster.batches import Batch, Lane, RemoteRoutine, RemoteValue, take_all
+from tf2jax.cluster.distributed import Seat
+from tf2jax.cluster.messages import pack, unpack
 from tf2jax.cluster.server_defs import Task
 from tf2jax.cluster.sessions import (
     Execute,
@@ -27,7 +29,7 @@ from tf2jax.cluster.sessions import (
     shape_of,
 )
 from tf2jax.dtypes import DType
-from tf2jax.errors import CancelledError, InvalidArgumentError, UnavailableError
+from tf2jax.errors import AbortedError, CancelledError, InvalidArgumentError, UnavailableError
 from tf2jax.formats.attrs import encode_attr
 from tf2jax.graph.function import Function, FunctionLibrary
 from tf2jax.runtime.devices import Device
@@ -53,7 +55,7 @@ class Inline(DeviceValue):
         return shape_of(self.array)
 
     def summarize(self) -> str:
-        return f"shape {list(self.shape)}"
+        return np.array2string(self.array)
 
 
 class _Call(NamedTuple):
@@ -67,9 +69,11 @@ class Link(DeviceBackend):
         self.task, self.actor = task, actor
         self.session = uuid.uuid4().hex
         self.devices: list[Device] = []
+        self.seat: Seat | None = None
         self.dropped: deque[int] = deque()  # keys that the task may free at any time
         self.is_closed = False
         self._context = weakref.ref(context)
+        self._library, self._removals = context.library, context.library.removals
         self._timeout = context.config.operation_timeout_in_ms / 1000 or math.inf
         self.loss: str | None = None  # why calls fail at once, until the next update
         self._calls: dict[Hashable, _Call] = {}
@@ -127,7 +131,18 @@ class Link(DeviceBackend):
     def run(self, steps: list[Step], recipes: Mapping[int, Recipe], stop: float) -> Reply:
         if self.is_closed:
             raise CancelledError(f"{self.task} left the context before the call was sent")
-        reply: Reply = self._call("run", [*take_all(self.dropped), *steps], recipes, stop)
+        steps, result = [*take_all(self.dropped), *steps], None
+        try:
+            result = self._send("run", pack((self.session, steps, recipes, stop)))
+            reply: Reply = unpack(self._wait(result))
+        except BaseException as error:
+            self.dropped.extend(step for step in steps if isinstance(step, int))
+            if result is not None and not isinstance(error, AbortedError):
+                # The batch may yet run to its end, and nobody will take its outputs.
+                keys = [step[0] for step in steps if not isinstance(step, int)]
+                with contextlib.suppress(UnavailableError):
+                    self.actor.send("abandon", self.session, keys, result)
+            raise
         return reply
 
     def drain(self) -> None:
@@ -135,15 +150,19 @@ class Link(DeviceBackend):
             lane.drain()
 
     def tend(self, is_heartbeat_due: bool) -> None:
-        """Frees what has been dropped since the last call."""
+        """Frees the values that have been dropped, and the functions that have been removed."""
+        if self._removals != self._library.removals:
+            self._removals = self._library.removals
+            calls = self._calls.copy().items()
+            self._calls = {key: call for key, call in calls if not _is_stale(call, self._library)}
         if (self.dropped or is_heartbeat_due) and self.loss is None:
             self.actor.send("free", self.session, take_all(self.dropped))
 
-    def close(self) -> None:
+    def close(self, opened: Any = None) -> None:
         self.is_closed = True
         self._calls, self._transfers = {}, {}
         with contextlib.suppress(UnavailableError):
-            self.actor.send("close", self.session)
+            self.actor.send("close", self.session, opened)
 
     def forget(self, other: "Link") -> None:
         for recipe in list(self._transfers):
@@ -157,19 +176,19 @@ class Link(DeviceBackend):
             )
 
     def _call(self, method: str, *args: Any) -> Any:
+        return self._wait(self._send(method, self.session, *args))
+
+    def _send(self, method: str, *args: Any) -> Any:
         if self.loss is not None:
             raise UnavailableError(self.loss)
-        result = self.actor.send(method, self.session, *args)
+        return self.actor.send(method, *args)
+
+    def _wait(self, result: Any) -> Any:
         try:
             return self.actor.wait(result, self._timeout)
         except UnavailableError as error:
             self.loss = f"{error.message}; once it is replaced, call update_server_def"
             raise UnavailableError(self.loss) from None
-        except BaseException:
-            if method == "run":  # It goes on, and nobody will take its outputs.
-                keys = [step[0] for step in args[0] if not isinstance(step, int)]
-                self.actor.send("abandon", self.session, keys, result)
-            raise
 
     def _submit(
         self,

@@ -20,12 +20,15 @@ from ray._private.parameter import RayParams
 
 LOOPBACK = "127.0.0.1"
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "enable_metrics_collection": False,
     "enable_timeline": False,
     "task_events_report_interval_ms": 0,
     "health_check_failure_threshold": 1 << 20,  # A busy or sleeping machine is not a lost one.
     "worker_niceness": 0,
+    # Shared memory that is freed late is not reused, and fresh pages cost five times the copy.
+    "free_objects_period_milliseconds": 0,
+    "max_direct_call_object_size": 1 << 20,  # Below it, a socket is faster than shared memory.
 }
 
 
@@ -39,7 +42,7 @@ def start_node(folder: str, host: str = LOOPBACK, head: str | None = None) -> An
         resources={"TPU": 0},  # Ray asks a cloud's metadata server about the TPUs that it finds.
         no_monitor=True,
         include_dashboard=False,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         _system_config={} if head else dict(_SETTINGS),
     )
     # Even with the dashboard and usage statistics off, this server asks which cloud it is on.
@@ -50,7 +53,10 @@ def start_node(folder: str, host: str = LOOPBACK, head: str | None = None) -> An
 def keep_node(host: str = LOOPBACK, head: str | None = None) -> None:
     """Prints the node's address, and stops the node when standard input or the parent ends."""
     parent, folder = os.getppid(), tempfile.mkdtemp(prefix="tf2jax-ray-", dir=_short_folder())
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    for ending in signal.SIGHUP, signal.SIGTERM:
+        signal.signal(ending, lambda *_: sys.exit())
+    # Calls go round a task's threads, and glibc would keep freed tensors' memory for each.
+    os.environ.setdefault("MALLOC_ARENA_MAX", "2")
     try:
         print(start_node(folder, host, head).gcs_address, flush=True)
         # A fork of the parent may hold the pipe open after it.

@@ -4,9 +4,9 @@ import contextlib
 import os
 import queue
 import threading
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Container, Generator, Sequence
+from typing import Any, ClassVar
 
 import psutil
 
@@ -16,14 +16,16 @@ from tf2jax.cluster.worker import quick, share_accelerators
 from tf2jax.errors import CancelledError, Error, UnavailableError
 from tf2jax.limits import check_deadline
 
-MAX_DEATHS = 3
-"""An item fails once it has been under way at so many deaths, and so does a worker's start."""
+MAX_DEATHS = 2
+"""An item fails once so many workers have died on it alone, and so does a worker's start."""
 _IN_FLIGHT = 2  # A worker finds its next item waiting.
 
 type Maker = Callable[[], Callable[[Any], Any]]
 
 
 class Mapper:
+    THREADS: ClassVar = {"concurrency_groups": {"quick": 1}}
+
     def start(self, make: Maker, share: int, share_count: int) -> None:
         share_accelerators()
         if share_count > 1:
@@ -97,17 +99,20 @@ class Pool[Key]:
 
     def _drive(self, index: int, places: Sequence[str]) -> None:
         held: deque[Key] = deque()
-        deaths: Counter[Key] = Counter()
+        deaths: dict[Key, int] = {}  # for the keys that have been under way at one
         try:
             while True:
                 actor = self._start(index, places)
                 try:
-                    return self._feed(actor, held)
+                    return self._feed(actor, held, deaths)
                 except UnavailableError as error:
                     self.replacements += not self._is_stopped
+                    if held[0] not in deaths:
+                        deaths |= dict.fromkeys(held, 0)
+                        continue
                     deaths[held[0]] += 1
                     if deaths[held[0]] >= MAX_DEATHS:
-                        message = f"{MAX_DEATHS} workers died on it. {error.message}"
+                        message = f"workers keep dying on it: {error.message}"
                         self._ended.put((held.popleft(), UnavailableError(message)))
         except Exception as error:
             self._ended.put(error)
@@ -120,7 +125,7 @@ class Pool[Key]:
                     raise CancelledError("the pool has stopped")
                 if index in self._actors:
                     self._actors[index].kill()
-                handle = launch(Mapper, node, may_move=True, concurrency_groups={"quick": 1})
+                handle = launch(Mapper, node, may_move=True)
                 actor = self._actors[index] = Actor(handle, f"worker {index}")
             try:
                 actor.call("start", self._make, places[:index].count(node), places.count(node))
@@ -129,8 +134,11 @@ class Pool[Key]:
                 if (deaths := deaths + 1) >= MAX_DEATHS:
                     raise
 
-    def _feed(self, actor: Actor, held: deque[Key]) -> None:
-        """Returns when no key is left. `held` has the keys that are under way, oldest first."""
+    def _feed(self, actor: Actor, held: deque[Key], suspects: Container[Key]) -> None:
+        """Returns when no key is left. `held` has the keys that are under way, oldest first.
+
+        A suspect runs alone, since a crash can also lose the result before it.
+        """
         results: deque[Any] = deque()
         while True:
             with contextlib.suppress(IndexError):
@@ -138,7 +146,7 @@ class Pool[Key]:
                     held.append(self._waiting.popleft())
             if not held:
                 return
-            if len(results) < len(held):
+            if len(results) < (1 if held[0] in suspects else len(held)):
                 key = held[len(results)]
                 try:
                     item = self._read(key)

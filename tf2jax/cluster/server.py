@@ -1,14 +1,24 @@
 """Starts and stops the tasks of a cluster."""
 
 import contextlib
+import secrets
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from tf2jax.cluster.actors import NAMESPACE, SILENCE_SECONDS, TICK, Actor, launch, node_of, ticks
+from tf2jax.cluster.actors import (
+    NAMESPACE,
+    SILENCE_SECONDS,
+    TICK,
+    Actor,
+    address_of,
+    launch,
+    node_of,
+    ticks,
+)
 from tf2jax.cluster.connection import connect, ray
 from tf2jax.cluster.server_defs import as_cluster_def, as_server_def, list_tasks, own_task
-from tf2jax.cluster.worker import THREADS, Worker
+from tf2jax.cluster.worker import Peers, Worker
 from tf2jax.errors import AlreadyExistsError, InvalidArgumentError, UnavailableError
 from tf2jax.limits import check_deadline
 
@@ -74,7 +84,7 @@ class Server:
             raise UnavailableError(f"{self._task} is not started")
         return dict(actor.call("statistics"))
 
-    def _launch(self) -> Any:
+    def _launch(self, peers: Peers | None) -> Any:
         """Returns the result of the worker's start."""
         self.stop()
         node, label = node_of(self._task.host), str(self._task)
@@ -82,18 +92,27 @@ class Server:
             if (other := Actor.find(self.target, label)) is not None and other.is_alive():
                 break
             with contextlib.suppress(ray.exceptions.ActorAlreadyExistsError):
-                handle = launch(Worker, node, name=self.target, namespace=NAMESPACE, **THREADS)
+                handle = launch(Worker, node, name=self.target, namespace=NAMESPACE)
                 self._actor = Actor(handle, label)
                 _running.add(self)
                 config = self.server_def.default_session_config.SerializeToString()
-                return self._actor.send("start", config, self._setup)
+                return self._actor.send("start", config, self._setup, peers)
         raise AlreadyExistsError(f"another server has the address {self.target}; stop it first")
 
 
 def start_job(
-    cluster: Any, job_name: str, *, config: Any = None, setup: Callable[[], object] | None = None
+    cluster: Any,
+    job_name: str,
+    *,
+    config: Any = None,
+    setup: Callable[[], object] | None = None,
+    distributed: bool = False,
 ) -> list[Server]:
-    """Starts all the tasks of a job at once. `cluster` is a ClusterDef or a dict of jobs."""
+    """Starts all the tasks of a job at once. `cluster` is a ClusterDef or a dict of jobs.
+
+    With `distributed` they join `jax.distributed`, so that collectives among all of them bypass
+    the client. That opens ports which ask for no token, and the first task's end is the end of all.
+    """
     cluster = as_cluster_def(cluster)
     fields = {"cluster": cluster, "job_name": job_name, "default_session_config": config}
     servers = [
@@ -104,20 +123,23 @@ def start_job(
     if not servers:
         jobs = ", ".join(job.name for job in cluster.job if job.tasks)
         raise InvalidArgumentError(f"the cluster has no job {job_name!r}; its jobs are {jobs}")
-    _start_all(servers)
+    _start_all(servers, distributed)
     return servers
 
 
-def _start_all(servers: Sequence[Server]) -> None:
+def _start_all(servers: Sequence[Server], distributed: bool = False) -> None:
     """If one fails to start, none is left running."""
     connect()
+    job, first = secrets.randbits(62) + 1, servers[0]._task
+    coordinator = f"{address_of(first.host)}:{first.port}" if distributed else None
     with contextlib.ExitStack() as locks, contextlib.ExitStack() as undo:
         starts = {}
-        for server in servers:
+        for rank, server in enumerate(servers):
             locks.enter_context(server._lock)
             if server._actor is None or not server._actor.is_alive():
                 undo.callback(server.stop)
-                starts[server] = server._launch()
+                peers = Peers(coordinator, job, rank, len(servers)) if coordinator else None
+                starts[server] = server._launch(peers)
         for server, result in starts.items():
             assert server._actor is not None
             server.pid = server._actor.wait(result)

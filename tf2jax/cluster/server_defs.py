@@ -8,19 +8,10 @@ from google.protobuf import json_format, text_format
 
 from tf2jax.errors import InternalError, InvalidArgumentError
 from tf2jax.graph.messages import is_message, parse
-from tf2jax_protos.cluster_pb2 import ClusterDef, JobDef, ServerDef
+from tf2jax_protos.cluster_pb2 import ClusterDef as ClusterDef
+from tf2jax_protos.cluster_pb2 import JobDef as JobDef
+from tf2jax_protos.cluster_pb2 import ServerDef as ServerDef
 from tf2jax_protos.config_pb2 import ConfigProto
-
-__all__ = [
-    "ClusterDef",
-    "JobDef",
-    "ServerDef",
-    "Task",
-    "as_cluster_def",
-    "as_server_def",
-    "list_tasks",
-    "own_task",
-]
 
 _JOB = re.compile(r"[A-Za-z]\w*", re.ASCII)
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>\d{1,5})", re.ASCII)
@@ -38,6 +29,10 @@ class Task(NamedTuple):
     @property
     def host(self) -> str:
         return self.address.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.address.rpartition(":")[2])
 
     def __str__(self) -> str:
         return f"{self.name} at {self.address}"

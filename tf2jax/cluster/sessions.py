@@ -12,12 +12,14 @@ import jax
 import numpy as np
 
 from tf2jax.cluster.actors import Actor
+from tf2jax.cluster.distributed import DIRECT_OPS, ProcessMember
 from tf2jax.dtypes import DType
 from tf2jax.errors import AbortedError, Error, InternalError, NotFoundError, UnavailableError
 from tf2jax.formats.attrs import decode_attrs
 from tf2jax.graph.function import Function, FunctionLibrary
 from tf2jax.graph.op_registry import unknown_op_message
 from tf2jax.limits import MAX_LIST_LENGTH, exhausted
+from tf2jax.ops.groups import acting_as
 from tf2jax.ops.resources import OP_STATE, ResourceStore, Variable
 from tf2jax.runtime.devices import Device
 from tf2jax.runtime.eager.calls import Call
@@ -63,7 +65,8 @@ class Execute(NamedTuple):
             remedy = "register a custom op there with Server(..., setup=)"
             raise NotFoundError(f"{unknown_op_message(op.name)}; {remedy}")
         engine = session.engines[self.device]
-        return Call(definition, decode_attrs(op.attr), self.dtypes, library, engine).run
+        run = Call(definition, decode_attrs(op.attr), self.dtypes, library, engine).run
+        return acting_as(ProcessMember())(run) if op.name in DIRECT_OPS else run
 
 
 class Put(NamedTuple):
@@ -100,11 +103,11 @@ class Session:
         self,
         devices: Sequence[Device],
         precision: str,
-        shared: ResourceStore | None,
+        shared: Sequence[ResourceStore] | None,
         keep_alive: float,
     ) -> None:
-        self._resources = shared or ResourceStore()
-        self.engines = [Engine(device, precision, self._resources) for device in devices]
+        places = zip(devices, shared or [ResourceStore() for _ in devices], strict=True)
+        self.engines = [Engine(device, precision, store) for device, store in places]
         self.keep_alive, self.silence = keep_alive, 0.0
         self._values: dict[int, Any] = {}
         self._routines: dict[int, Routine] = {}
@@ -152,7 +155,8 @@ class Session:
         self.free([key for key in list(self._values) if key - key % KEYS_PER_CALL in calls])
 
     def clear_caches(self) -> None:
-        self._resources.clear(OP_STATE)
+        for engine in self.engines:
+            engine.resources.clear(OP_STATE)
 
     def tensor_sizes(self) -> list[int]:
         """In bytes. A variable counts as its value."""
@@ -165,7 +169,7 @@ def is_small(value: Any) -> bool:
         return False
     if value.dtype != object:
         return True
-    items = list(np.asarray(value).flat)
+    items: list[Any] = list(np.asarray(value).flat)
     return all(type(item) is bytes for item in items) and sum(map(len, items)) <= SMALL_BYTES
 
 

@@ -4,33 +4,45 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import psutil
 
 from tf2jax.cluster.actors import TICK
 from tf2jax.cluster.connection import ray
 from tf2jax.cluster.coordination import Coordination
+from tf2jax.cluster.messages import pack, unpack
 from tf2jax.errors import AbortedError
 from tf2jax_protos.config_pb2 import ConfigProto
 
 if TYPE_CHECKING:
-    from tf2jax.cluster.sessions import Reply, Session
+    from tf2jax.cluster.sessions import Session
 
-# However many ops run or clients wait, the task still answers pings and hands over its tensors.
-THREADS: dict[str, Any] = {"max_concurrency": 16, "concurrency_groups": {"quick": 4, "waits": 8}}
 quick: Callable[[Any], Any] = ray.method(concurrency_group="quick")
 _waits: Callable[[Any], Any] = ray.method(concurrency_group="waits")
 
 
+class Peers(NamedTuple):
+    """The tasks with which one joins `jax.distributed`."""
+
+    coordinator: str
+    job: int  # a random number
+    rank: int
+    size: int
+
+
 class Worker:
+    # However many ops run or clients wait, it still answers pings and hands over its tensors.
+    THREADS: ClassVar = {"max_concurrency": 16, "concurrency_groups": {"quick": 4, "waits": 8}}
+
     def __init__(self) -> None:
         self._sessions: dict[str, Session] = {}
         self._coordination = Coordination()
         self._is_started = threading.Event()
 
-    def start(self, config: bytes, setup: Callable[[], object] | None) -> int:
+    def start(self, config: bytes, setup: Callable[[], object] | None, peers: Peers | None) -> int:
         share_accelerators()
+        self._seat = peers and _join_peers(peers)
         if setup is not None:
             setup()
         from tf2jax.ops.resources import ResourceStore
@@ -38,27 +50,29 @@ class Worker:
 
         self._config = ConfigProto.FromString(config)
         self._devices = local_devices(dict(self._config.device_count))
-        self._shared = ResourceStore()
+        self._shared = [ResourceStore() for _ in self._devices]
         threading.Thread(target=self._expire_sessions, daemon=True).start()
         self._is_started.set()
         return os.getpid()
 
     def open(
         self, name: str, precision: str, is_isolated: bool, keep_alive: float, clear_others: bool
-    ) -> list[tuple[str, int]]:
-        """Begins a client's session, and gives the type and index of each device."""
+    ) -> tuple[list[tuple[str, int]], tuple[int, int, int] | None]:
+        """Begins a client's session. Gives each device's type and index, and the task's seat."""
         self._is_started.wait()
         from tf2jax.cluster.sessions import Session
 
         if clear_others:
             self._sessions.clear()
-            self._shared.clear()
+            for store in self._shared:
+                store.clear()
         shared = None if is_isolated or self._config.isolate_session_state else self._shared
         self._sessions[name] = Session(self._devices, precision, shared, keep_alive)
-        return [(device.type, device.index) for device in self._devices]
+        return [(device.type, device.index) for device in self._devices], self._seat
 
-    def run(self, name: str, *batch: Any) -> "Reply":
-        return self._session(name).run(*batch)
+    def run(self, message: Any) -> Any:
+        name, *batch = unpack(message)
+        return pack(self._session(name).run(*batch))
 
     def clear_caches(self, name: str) -> None:
         self._session(name).clear_caches()
@@ -87,7 +101,8 @@ class Worker:
         return session is not None
 
     @quick
-    def close(self, name: str) -> None:
+    def close(self, name: str, opened: object = None) -> None:
+        """Ray holds this back until the session has been `opened`."""
         self._sessions.pop(name, None)
 
     @quick
@@ -127,6 +142,20 @@ class Worker:
             time.sleep(TICK)
             for name in [name for name, each in self._sessions.copy().items() if each.age(TICK)]:
                 self._sessions.pop(name, None)
+
+
+def _join_peers(peers: Peers) -> tuple[int, int, int]:
+    os.environ["JAX_ENABLE_RECOVERABILITY"] = "1"  # Otherwise one task's death ends them all.
+    import jax
+
+    jax.distributed.initialize(
+        peers.coordinator,
+        peers.size,
+        peers.rank,
+        cluster_detection_method="deactivate",  # It would ask a cloud's metadata server.
+        coordinator_bind_address=peers.coordinator,
+    )
+    return peers.job, peers.rank, peers.size
 
 
 def share_accelerators() -> None:
