@@ -34,7 +34,7 @@ def padding_every_region(choose, must_pad=False):
         try:
             layouts = with_sizes(inputs, region._inputs.is_static, sizes)
             program = region._tracer.trace_symbolically(layouts)
-            executable = program.padded_to({"n": size + 3})({"n": size})
+            executable = program.padded_to({"n": size + 3}).specialised({"n": size})
         except Exception:
             if must_pad:
                 raise

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax_kernels.arrays import Array, namespace
+from tf2jax_kernels.arrays import Array, namespace, namespace_for_sizes
 from tf2jax_kernels.products import cast, sum_dtype
 from tf2jax_kernels.target import current_target
 from tf2jax_kernels.windows import Window, pad, taps
@@ -37,6 +37,9 @@ def sum_pool(x: Array, window: Window) -> Array:
 def average_pool(x: Array, window: Window) -> Array:
     """The mean of each window, leaving out the padding."""
     sums = sum_pool(cast(x, sum_dtype(x.dtype)), window)
+    if namespace_for_sizes(*x.shape[1:-1]) is jnp:
+        counts = sum_pool(jnp.ones((1, *x.shape[1:-1], 1), sums.dtype), window)
+        return cast(sums / counts, x.dtype)
     return cast(sums / element_counts(x.shape, window).astype(sums.dtype), x.dtype)
 
 

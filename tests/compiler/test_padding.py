@@ -114,7 +114,11 @@ def pad(g, monkeypatch):
     bounds = ["n >= 4", "n <= 12", "m >= 4", "m <= 16"]
     x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, m, 4", constraints=bounds), np.float32)
     with jax.enable_x64(True):
-        yield lambda f: SymbolicExecutable(f, [x], (), engine).padded_to({"n": 12, "m": 16})
+        yield (
+            lambda f: (
+                SymbolicExecutable(f, [x], (), engine).padded_to({"n": 12, "m": 16}).specialised
+            )
+        )
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

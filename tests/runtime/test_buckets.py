@@ -8,7 +8,7 @@ import pytest
 from tests.ops.dsl import integers, normal
 from tests.padding import poison
 from tf2jax import InvalidArgumentError, Session
-from tf2jax.runtime import buckets, padded
+from tf2jax.runtime import buckets, disk_cache, padded
 from tf2jax.runtime.region import Region
 from tf2jax.runtime.size_patterns import Pattern
 from tf2jax.runtime.statistics import totals
@@ -142,6 +142,36 @@ def test_updates_and_new_weights_reach_a_bucket(g, interpreted):
             wait_for_compiles()
     assert sum((9,) in key for key in interpreted) == 1
     assert session.run([result]) == [4 * sum(LENGTHS)]
+
+
+def test_a_later_session_loads_the_bucket(g, interpreted, monkeypatch, tmp_path):
+    monkeypatch.delenv("TF2JAX_CACHE")
+    monkeypatch.setenv("TF2JAX_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(disk_cache, "sources_changed", lambda: False)
+    y = g.Mean(g.Exp(g.input()), 0)
+    # The second pair has the first one's padded shape, with the other axis varying.
+    for shape_of, compiles in [(lambda n: (n, 16), [1, 0]), (lambda n: (16, n), [1, 0])]:
+        for count in compiles:
+            before, _ = totals.compiles, interpreted.clear()
+            feeds_for = lambda n, shape_of=shape_of: {"x": normal(*shape_of(n))}  # noqa: E731
+            stream(Session(g.graph), [y], feeds_for, lambda x: [np.exp(x).mean(0)])
+            assert (totals.compiles - before, len(interpreted)) == (count, 4)
+
+
+def test_shapes_that_may_turn_out_equal_are_not_compared_as_symbols(g, interpreted):
+    y = g.Equal(g.input(), np.zeros(12, np.float32), incompatible_shape_error=False)
+    feeds_for = lambda n: {"x": np.zeros(n, np.float32)}  # noqa: E731
+    z = g.Sum(g.Exp(g.graph.output_by_name("x:0")), 0)
+    stream(Session(g.graph), [y, z], feeds_for, lambda x: [len(x) == 12 and x == 0, len(x)])
+
+
+def test_a_list_of_changing_length_leaves_a_region_whole(g, interpreted):
+    x = g.input()
+    items = g.TensorListReserve(np.int32(-1), g.Size(x), element_dtype=np.float32)
+    session, fetches = Session(g.graph), [items, g.Neg(x)]
+    for length in LENGTHS:
+        assert session.run(fetches, {x: normal(length)})[0].size == length
+        wait_for_compiles()
 
 
 def test_sizes_share_a_symbol_until_they_differ():

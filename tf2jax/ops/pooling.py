@@ -52,7 +52,8 @@ def _window(
 ) -> Window:
     sizes = spatial_entries(ksize, len(shape), data_format, "ksize")
     window = sliding_window(shape, sizes, strides, padding, data_format, (), explicit_paddings)
-    if any(max(margins) >= size for margins, size in zip(window.padding, sizes, strict=True)):
+    edges = zip(window.padding, sizes, strict=True)
+    if explicit_paddings and any(max(margins) >= size for margins, size in edges):
         raise InvalidArgumentError(f"padding {window.padding} must be smaller than the window")
     return window
 

@@ -4,7 +4,6 @@ A bucket is compiled once it would have saved the calls so far a share of a comp
 happens on another thread, while calls go on in a larger bucket or on NumPy.
 """
 
-import contextlib
 import logging
 import math
 import operator
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 import jax
 
 from tf2jax.runtime.executable import Executable
-from tf2jax.runtime.padded import LEAST_SIZE, SymbolicExecutable
+from tf2jax.runtime.padded import LEAST_SIZE, PaddedExecutable, SymbolicExecutable
 from tf2jax.runtime.region_inputs import StandIns
 from tf2jax.runtime.region_tracing import RegionTracer
 from tf2jax.runtime.size_patterns import Pattern, Point, describe, with_sizes
@@ -51,7 +50,7 @@ class _Range(NamedTuple):
 @dataclass
 class _Bucket:
     range: _Range
-    specialise: Callable[[dict[str, int]], Executable | None]
+    executable: PaddedExecutable
     fastest: float = math.inf
 
     @property
@@ -129,7 +128,7 @@ class _Family:
         self._buckets: dict[Point, _Bucket] = {}
         self._events = 0  # that may change a request's best bucket
         self._seen = _Range((), ())  # by the calls that succeeded
-        self._trace: tuple[_Range, SymbolicExecutable] | None = None
+        self._traces: dict[_Range, SymbolicExecutable] = {}  # the latest one
 
     def serve(self, request: Request, inputs: Sequence[Any]) -> None:
         self._choose(request)
@@ -184,7 +183,7 @@ class _Family:
             may_lose = on_numpy == math.inf or 2 * on_numpy < bucket.fastest < math.inf
             if may_lose and bucket.volume > _ROOMY * math.prod(request.rung):
                 break
-            if executable := bucket.specialise(_named(request.point)):
+            if executable := bucket.executable.specialised(_named(request.point)):
                 return bucket, executable
         return None, None
 
@@ -213,35 +212,39 @@ class _Family:
         return max(((most, saving(most)) for most in candidates), key=operator.itemgetter(1))
 
     def _build(self, wanted: Point, inputs: Sequence[Any]) -> None:
-        try:
-            (least, most), program = self._trace = self._traced(inputs)
-            most, started = tuple(map(min, wanted, most)), time.perf_counter()
-            bucket = _Bucket(_Range(least, most), program.padded_to(_named(most)))
-        except Exception as reason:  # Whatever stops it, the calls still have their other ways.
-            _logger.info("cannot pad a region to %s: %r", wanted, reason)
-            self._builds_left = 0
-            return
-        self._price = _SHARE_OF_LATER_COMPILES * (time.perf_counter() - started)
-        self._buckets = self._buckets | {wanted: bucket}
-        self._events += 1
-
-    def _traced(self, inputs: Sequence[Any]) -> tuple[_Range, SymbolicExecutable]:
-        seen = self._seen
-        if self._trace and all(map(self._trace[0].holds, seen)):
-            return self._trace
+        seen, roomy = self._seen, _rounded(self._seen.most, 1)
         # A graph may hold only for some sizes, as with a wide filter or a table of positions.
-        most = _rounded(seen.most, 1)
-        for sizes in _Range((LEAST_SIZE,) * len(most), most), _Range(seen.least, most):
-            with contextlib.suppress(Exception):
-                return sizes, self._trace_over(sizes, inputs)
-        return seen, self._trace_over(seen, inputs)
+        ranges = [_Range((LEAST_SIZE,) * len(roomy), roomy), _Range(seen.least, roomy), seen]
+        ranges[:0] = [sizes for sizes in self._traces if all(map(sizes.holds, seen))]
+        for sizes in dict.fromkeys(ranges):
+            started = time.perf_counter()
+            try:
+                bucket = self._bucket(sizes, tuple(map(min, wanted, sizes.most)), inputs)
+            except Exception as reason:  # Whatever stops it, the calls have their other ways.
+                _logger.info("cannot pad a region for sizes in %s: %r", sizes, reason)
+                continue
+            self._price = _SHARE_OF_LATER_COMPILES * (time.perf_counter() - started)
+            self._buckets = self._buckets | {wanted: bucket}
+            self._events += 1
+            return
+        self._builds_left = 0
 
-    def _trace_over(self, sizes: _Range, inputs: Sequence[Any]) -> SymbolicExecutable:
-        bounds = [f"{name} >= {size}" for name, size in _named(sizes.least).items()]
-        bounds += [f"{name} <= {size}" for name, size in _named(sizes.most).items()]
-        symbols = jax.export.symbolic_shape(", ".join(_named(sizes.most)), constraints=bounds)
-        layouts = with_sizes(inputs, self._is_static, self.pattern.sizes(symbols))
-        return self._tracer.trace_symbolically(layouts)
+    def _bucket(self, sizes: _Range, most: Point, inputs: Sequence[Any]) -> _Bucket:
+        def resized(point: Sequence[Any]) -> list[Any]:
+            return with_sizes(inputs, self._is_static, self.pattern.sizes(point))
+
+        def build() -> PaddedExecutable:
+            if sizes not in self._traces:
+                bounds = [f"{name} >= {size}" for name, size in _named(sizes.least).items()]
+                bounds += [f"{name} <= {size}" for name, size in _named(sizes.most).items()]
+                symbols = jax.export.symbolic_shape(", ".join(_named(most)), constraints=bounds)
+                self._traces = {sizes: self._tracer.trace_symbolically(resized(symbols))}
+            return self._traces[sizes].padded_to(_named(most))
+
+        executable = self._tracer.load_or_pad(
+            resized(most), str((self.pattern.symbols, sizes)), build
+        )
+        return _Bucket(_Range(sizes.least, most), executable)
 
 
 def _rounded(point: Point, steps_per_octave: int) -> Point:

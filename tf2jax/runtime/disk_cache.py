@@ -34,16 +34,20 @@ class DiskCache:
         self._nodes, self._engine = spec.block.nodes, engine
         self._program = functools.cache(lambda: program_digest(spec, inputs, weights))
 
-    def load_or_build(
-        self, inputs: Sequence[Any], static: Collection[int], build: Callable[[], Executable]
-    ) -> Executable:
+    def load_or_build[E: Executable](
+        self,
+        inputs: Sequence[Any],
+        static: Collection[int],
+        build: Callable[[], E],
+        kind: type[E],
+    ) -> E:
         # Reloading has been tested only for the CPU's code.
         may_reload = self._engine.target.platform == "cpu" or is_on("cache")
         store = configured_store() if may_reload else None
         key = self._key(inputs, static) if store else None
         if store is None or key is None or is_labelling():
             return build()
-        found = self._load(store, key)
+        found = self._load(store, key, kind)
         if isinstance(found, Node):
             raise Untraceable(found)
         if found is not None:
@@ -65,7 +69,7 @@ class DiskCache:
             _log.debug("cannot describe a region: %r", reason)
         return None
 
-    def _load(self, store: DiskStore, key: str) -> Executable | Node | None:
+    def _load[E: Executable](self, store: DiskStore, key: str, kind: type[E]) -> E | Node | None:
         content = store.read(key)
         _log.debug("%s %s", "miss" if content is None else "hit", key)
         if content is None:
@@ -75,7 +79,7 @@ class DiskCache:
             if isinstance(entry, int):
                 return self._nodes[entry]
             state, code = entry
-            return Executable.restore(state, code and self._load_code(*code), self._engine)
+            return kind.restore(state, code and self._load_code(*code), self._engine)
         except Exception as error:  # Whatever is wrong with an entry, compiling replaces it.
             _log.debug("cannot load %s: %r", key, error)
             return None

@@ -137,7 +137,7 @@ def _layout(value: Any, variables: dict[Variable, int]) -> Any:
     if type(value) is Variable:
         number = variables.setdefault(value, len(variables))
         return number, value.dtype.name, value.shape.dims, _layout(value.value, variables)
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
+    if isinstance(value, np.ndarray | np.generic | jax.Array | jax.ShapeDtypeStruct):
         return _dtype_name(value.dtype), value.shape
     if isinstance(value, Composite) and dataclasses.is_dataclass(value):
         fields = [getattr(value, field.name) for field in dataclasses.fields(value)]

@@ -128,11 +128,15 @@ class Region:
     def _run_padded(
         self, executable: Executable, inputs: Sequence[Any], arrays: Sequence[Any]
     ) -> list[Any] | None:
-        result = executable(*arrays, *self._tracer.constants())
+        result = executable(*arrays, *self._constants)
         fed = arrays[: len(arrays) - self._inputs.weight_count]
         if executable.needs_finite_values and not are_finite([fed, result]):
             return None
         return result if type(result) is list else self._finish(inputs, *result)
+
+    @functools.cached_property
+    def _constants(self) -> list[Any]:
+        return self._tracer.constants()
 
     def _finish(
         self, inputs: Sequence[Any], outputs: list[Any], updates: dict[int, Any], passed: Any

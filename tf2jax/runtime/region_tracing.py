@@ -13,6 +13,7 @@ from tf2jax.compiler.batch_sharding import stage_across
 from tf2jax.compiler.batches import stage
 from tf2jax.compiler.evaluator import staged_routine
 from tf2jax.compiler.fuel import Tank, drawing_on
+from tf2jax.compiler.padding.sizes import Unpaddable
 from tf2jax.compiler.partition import RegionSpec
 from tf2jax.compiler.program import Value
 from tf2jax.compiler.symbolic_sizes import symbolic_copy
@@ -22,9 +23,8 @@ from tf2jax.runtime.disk_cache import DiskCache
 from tf2jax.runtime.engine import Engine, Weight
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.long_loops import NO_TICKET, stage_refuel
-from tf2jax.runtime.padded import SymbolicExecutable
+from tf2jax.runtime.padded import PaddedExecutable, SymbolicExecutable
 from tf2jax.runtime.region_inputs import RegionInputs, StandIns
-from tf2jax_kernels import onednn
 
 _logger = logging.getLogger("tf2jax")
 
@@ -87,7 +87,7 @@ class RegionTracer:
         build = functools.partial(Executable, trace, arguments, weights, self._engine)
         if not prepares_weights or self._engine.batch_sharding is not None:
             return build()
-        return self._disk.load_or_build(inputs, self._static, build)
+        return self._disk.load_or_build(inputs, self._static, build, Executable)
 
     def trace_symbolically(self, inputs: Sequence[Any]) -> SymbolicExecutable:
         """The inputs are arrays, or their layouts. Static ones may have symbols as elements."""
@@ -98,13 +98,23 @@ class RegionTracer:
         def known(value: Any) -> Any:
             return remember(value, dtypes[id(value)]) if value.dtype == object else np.array(value)
 
-        def run(values: list[Any]) -> list[Any]:
-            with onednn.permitting(None):  # Its calls are made for one size.
-                return routine(*values)
+        def trace(*tracers: Any) -> Any:
+            result = self._trace(lambda values: routine(*values), known, inputs, *tracers)
+            parts = jax.tree.leaves(result, lambda part: isinstance(part, Composite))
+            if any(isinstance(part, Composite) for part in parts):
+                raise Unpaddable("a list would leave with symbols in it")
+            return result
 
         arguments = self._inputs.flatten(inputs)[1] + self.constants()
-        trace = functools.partial(self._trace, run, known, inputs)
         return SymbolicExecutable(trace, arguments, self._weight_positions(arguments), self._engine)
+
+    def load_or_pad(
+        self, inputs: Sequence[Any], sizes: str, build: Callable[[], PaddedExecutable]
+    ) -> PaddedExecutable:
+        """The inputs have a bucket's sizes, and `sizes` says which vary and within what bounds."""
+        if self._engine.batch_sharding is not None:
+            raise Unpaddable("its batch is split over devices")
+        return self._disk.load_or_build([*inputs, sizes], self._static, build, PaddedExecutable)
 
     def _weight_positions(self, arguments: Sequence[Any]) -> range:
         count = self._inputs.weight_count + len(self._inputs.constants)

@@ -29,25 +29,19 @@ class Unpaddable(Exception):
     """No rule shows that padding leaves this program's results alone."""
 
 
-def size_at(size: Any, symbols: Symbols) -> Any:
-    """The value of a symbolic size; anything else is returned as it is."""
-    return eval(_formula(str(size)), _NOTATION, symbols) if is_symbolic_dim(size) else size
+def formula(sizes: Sequence[Any]) -> str:
+    return f"[{', '.join(map(str, sizes))}]"
 
 
-def size_formulas(sizes: Sequence[Any]) -> CodeType:
-    """For `sizes_at`, which is quick enough for every call."""
-    return _formula(f"[{', '.join(map(str, sizes))}]")
-
-
-def sizes_at(formulas: CodeType, symbols: Symbols) -> list[int]:
-    values: list[int] = eval(formulas, _NOTATION, symbols)
+def value_of(formula: str, symbols: Symbols) -> list[int]:
+    """JAX has no public way to evaluate a size. The text is its own, over names that we chose."""
+    values: list[int] = eval(_code(formula), _NOTATION, symbols)
     return values
 
 
 @functools.lru_cache(1024)
-def _formula(text: str) -> CodeType:
-    """JAX has no public way to evaluate a size. The text is its own, over names that we chose."""
-    return compile(text.replace("^", "**"), "<size>", "eval")
+def _code(formula: str) -> CodeType:
+    return compile(formula.replace("^", "**"), "<sizes>", "eval")
 
 
 def symbolic_axes(shape: Sequence[Any]) -> list[int]:
@@ -83,7 +77,7 @@ class Sizes:
         """A size, or a tuple of them at any depth, as it is in the padded program."""
         if type(part) is tuple:
             return tuple(map(self.padded, part))
-        return size_at(part, self._bucket)
+        return value_of(formula([part]), self._bucket)[0] if is_symbolic_dim(part) else part
 
     def true(self, size: Any) -> Any:
         if not is_symbolic_dim(size):
