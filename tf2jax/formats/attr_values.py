@@ -31,10 +31,14 @@ class Shape:
         return self.dims is not None and all(size >= 0 for size in self.dims)
 
     def accepts(self, shape: tuple[int, ...]) -> bool:
-        return self.dims is None or (
-            len(self.dims) == len(shape)
-            and all(want < 0 or want == got for want, got in zip(self.dims, shape, strict=True))
-        )
+        if self.dims is None:
+            return True
+        if len(self.dims) != len(shape):
+            return False
+        for axis, want in enumerate(self.dims):  # noqa: SIM110  (`all` takes three times as long.)
+            if want != shape[axis] and want >= 0:
+                return False
+        return True
 
 
 class TensorValue:
