@@ -100,8 +100,10 @@ def _open(case: Case, run: Run, warm_up_seconds: float) -> dict[str, Any]:
     outputs = run(feeds)
     finished = time.time()
     checks = [case.check(outputs), *(case.check(run(feeds), n + 1) for n in range(1, case.calls))]
-    errors, verdicts = zip(*checks, strict=True)
     warm_up(lambda: run(feeds), warm_up_seconds)
+    if case.calls == 1:  # Some code is compiled only now.
+        checks.append(case.check(run(feeds)))
+    errors, verdicts = zip(*checks, strict=True)
     gc.collect()
     report = {"finished": finished, "error": max(errors), "is_close": all(verdicts)}
     return report | {"peak": peak_bytes()}
