@@ -1,6 +1,8 @@
 """Streams of changing sizes, through a session."""
 
+import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -30,8 +32,9 @@ def interpreted(monkeypatch):
     monkeypatch.setattr(Warmth, "should_compile", lambda *args: False)
     monkeypatch.setattr(buckets, "is_light", lambda seconds: False)
     monkeypatch.setattr(buckets, "_SHARE_OF_FIRST_COMPILE", 1e-9)
-    monkeypatch.setattr(buckets, "_SHARE_OF_LATER_COMPILES", 1e9)
+    monkeypatch.setattr(buckets, "_SHARE_OF_SECOND_COMPILE", 1e9)
     monkeypatch.setattr(buckets, "_REVIEW_GROWTH", 1)
+    monkeypatch.setattr(buckets, "_CORES_TO_SHARE", 0)
     monkeypatch.setattr(padded, "_blank", poison)
     calls, original = [], Region._run_on_numpy
     monkeypatch.setattr(
@@ -172,6 +175,29 @@ def test_a_list_of_changing_length_leaves_a_region_whole(g, interpreted):
     for length in LENGTHS:
         assert session.run(fetches, {x: normal(length)})[0].size == length
         wait_for_compiles()
+
+
+def test_with_few_cores_the_first_bucket_compiles_at_once(g, interpreted, monkeypatch):
+    monkeypatch.setattr(buckets, "_CORES_TO_SHARE", math.inf)
+    y = g.Max(g.input(), 0)
+    stream(Session(g.graph), [y], lambda n: {"x": normal(n)}, lambda x: [x.max()])
+    assert len(interpreted) == 3
+
+
+def test_threads_share_buckets_as_they_appear(g, interpreted, monkeypatch):
+    monkeypatch.setattr(buckets, "_SHARE_OF_SECOND_COMPILE", 1e-9)
+    y, session = g.Mean(g.input(), 0), Session(g.graph)
+
+    def call(length):
+        x = normal(length, 3)
+        np.testing.assert_allclose(session.run([y], {"x": x})[0], x.mean(0), atol=1e-5)
+
+    with ThreadPoolExecutor(4) as threads:
+        for _ in range(4):
+            interpreted.clear()
+            list(threads.map(call, range(33, 65)))
+            wait_for_compiles()
+    assert not interpreted
 
 
 def test_sizes_share_a_symbol_until_they_differ():

@@ -1,12 +1,14 @@
 """Decides which buckets of sizes a region compiles, and which one a call is padded to.
 
 A bucket is compiled once it would have saved the calls so far a share of a compile's time. That
-happens on another thread, while calls go on in a larger bucket or on NumPy.
+happens on another thread, while calls go on in a larger bucket or, given cores to spare, on NumPy.
 """
 
 import logging
 import math
 import operator
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -15,6 +17,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from tf2jax.limits import check_deadline
 from tf2jax.runtime.executable import Executable
 from tf2jax.runtime.padded import LEAST_SIZE, PaddedExecutable, SymbolicExecutable
 from tf2jax.runtime.region_inputs import StandIns
@@ -26,11 +29,14 @@ _logger = logging.getLogger("tf2jax")
 
 _LEAST_SHAPES = 4  # Fewer may be all that there are, and each then gets its own compile.
 _SHARE_OF_FIRST_COMPILE = 0.015
-_SHARE_OF_LATER_COMPILES = 1 / 3
+_LAZY_FACTOR = 8  # A graph may have many regions behind host ops, each with little to gain.
+_SHARE_OF_SECOND_COMPILE = 0.05  # It saves a quarter or so, and those after it far less.
+_SHARE_OF_LATER_COMPILES = 0.5
 _STEPS_PER_OCTAVE = (1, 2, 4)
 _ROOMY = 4  # A bucket this much larger than a call may be slower than NumPy.
 _REVIEW_GROWTH = 1.1  # Buckets are reviewed whenever the time spent has grown by this factor.
 _RUNGS_REVIEWED = 24
+_CORES_TO_SHARE = 4  # On fewer, NumPy's threads and the compiler's halve each other's speed.
 _MAX_SYMBOLS = 4
 _MAX_BUILDS = 24
 _MAX_FAMILIES = 16
@@ -78,8 +84,12 @@ class _Rung:
 
 
 class Buckets:
-    def __init__(self, tracer: RegionTracer, is_static: Sequence[bool], node_count: int) -> None:
-        self._tracer, self._is_static, self._node_count = tracer, is_static, node_count
+    def __init__(
+        self, tracer: RegionTracer, is_static: Sequence[bool], node_count: int, is_lazy: bool
+    ) -> None:
+        self._tracer, self._is_static = tracer, is_static
+        share = _SHARE_OF_FIRST_COMPILE * (_LAZY_FACTOR if is_lazy else 1)
+        self._first_price = share * compile_seconds(node_count)
         self._families: dict[Hashable, _Family] = {}
         self._requests: dict[Hashable, Request] = {}
 
@@ -105,7 +115,7 @@ class Buckets:
         if family is None or not family.pattern.matches(sizes):
             pattern = family.pattern.loosened(sizes) if family else Pattern.of(sizes)
             shapes = family.shapes if family else 0
-            family = _Family(pattern, self._tracer, self._is_static, self._node_count)
+            family = _Family(pattern, self._tracer, self._is_static, self._first_price)
             self._families[form], family.shapes = family, shapes
             self._requests.clear()
         family.shapes += 1
@@ -116,13 +126,13 @@ class _Family:
     """The calls whose sizes follow one pattern."""
 
     def __init__(
-        self, pattern: Pattern, tracer: RegionTracer, is_static: Sequence[bool], node_count: int
+        self, pattern: Pattern, tracer: RegionTracer, is_static: Sequence[bool], price: float
     ) -> None:
         self.pattern, self.shapes = pattern, 0
         self._tracer, self._is_static = tracer, is_static
         count = len(set(pattern.symbols) - {None})
         self._builds_left = _MAX_BUILDS if 0 < count <= _MAX_SYMBOLS else 0
-        self._price = _SHARE_OF_FIRST_COMPILE * compile_seconds(node_count)
+        self._price = price  # the saving that earns the next bucket
         self._seconds, self._next_review = 0.0, self._price
         self._rungs: dict[Point, _Rung] = {}
         self._buckets: dict[Point, _Bucket] = {}
@@ -137,7 +147,13 @@ class _Family:
             return
         self._next_review = self._seconds * _REVIEW_GROWTH
         wanted, saving = self._best_addition()
-        if saving >= self._price and _compiling.acquire(blocking=False):
+        if saving < self._price:
+            return
+        if not self._buckets and _core_count() < _CORES_TO_SHARE:
+            self._builds_left -= 1
+            self._build(wanted, inputs)
+            self._choose(request)
+        elif _compiling.acquire(blocking=False):
             self._builds_left -= 1
             stand_ins = StandIns(lambda value: value)  # Variables may change meanwhile.
             _in_background(self._build, wanted, list(map(stand_ins.convert, inputs)))
@@ -221,9 +237,11 @@ class _Family:
             try:
                 bucket = self._bucket(sizes, tuple(map(min, wanted, sizes.most)), inputs)
             except Exception as reason:  # Whatever stops it, the calls have their other ways.
+                check_deadline()
                 _logger.info("cannot pad a region for sizes in %s: %r", sizes, reason)
                 continue
-            self._price = _SHARE_OF_LATER_COMPILES * (time.perf_counter() - started)
+            share = _SHARE_OF_LATER_COMPILES if self._buckets else _SHARE_OF_SECOND_COMPILE
+            self._price = share * (time.perf_counter() - started)
             self._buckets = self._buckets | {wanted: bucket}
             self._events += 1
             return
@@ -245,6 +263,10 @@ class _Family:
             resized(most), str((self.pattern.symbols, sizes)), build
         )
         return _Bucket(_Range(sizes.least, most), executable)
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _rounded(point: Point, steps_per_octave: int) -> Point:

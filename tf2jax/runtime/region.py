@@ -50,7 +50,7 @@ class Region:
         is_on_cpu = engine.target.platform == "cpu"
         self._warmth = Warmth(len(nodes), 0 if is_lazy else FREE_COMPILES, is_on_cpu)
         self._runners: dict[Hashable, Runner] = {}
-        self._buckets = Buckets(self._tracer, self._inputs.is_static, len(nodes))
+        self._buckets = Buckets(self._tracer, self._inputs.is_static, len(nodes), is_lazy)
         self._calls = 0
         self._lock = threading.Lock()
 
