@@ -14,6 +14,7 @@ from tf2jax.ops.platforms import lacked_dtypes
 from tf2jax.ops.resources import ResourceStore, Variable
 from tf2jax.runtime.devices import Device
 from tf2jax.runtime.huge_pages import HugePages
+from tf2jax.runtime.workspace import Workspaces
 from tf2jax_kernels import unmeasured
 from tf2jax_kernels.ahead import Step, follow
 from tf2jax_kernels.target import PRECISIONS, Target
@@ -57,6 +58,7 @@ class Engine:
         names = [each.name for each in devices or [device]]
         self.setting = Setting(device.name, names, config or ConfigProto())
         self.is_closed = False
+        self.workspaces = Workspaces(self.sharding)
         self._pages = HugePages()
         self._weights: weakref.WeakValueDictionary[Hashable, Weight]
         self._weights = weakref.WeakValueDictionary()
@@ -131,3 +133,4 @@ class Engine:
     def close(self) -> None:
         self.is_closed = True
         self.resources.clear()
+        self.workspaces.clear()

@@ -13,6 +13,7 @@ from tf2jax.compiler.profiling import label_region, note_region
 from tf2jax.errors import Code, Error, InternalError, UnimplementedError
 from tf2jax.runtime.engine import Engine
 from tf2jax.runtime.statistics import totals
+from tf2jax.runtime.workspace import Slots, plan_slots, with_workspace
 from tf2jax_kernels import onednn
 from tf2jax_kernels.ahead import Recipe, with_weights
 from tf2jax_kernels.arrays import is_traced
@@ -42,16 +43,21 @@ class Executable:
         # The recipes' sources, weights and results. Copies of an executable share this list.
         self._prepared: list[list[Any]] = [[], [], []]
         self._compiled: Callable[..., list[Any]] = _compute_nothing
+        self._slots: Slots = ()
         self.unread: set[int] = set()  # the positions of weights that only recipes need
         # Only a program with weights has a twin for values that are not finite.
-        has_library = self._has_known_shapes and engine.target.platform == "cpu"
-        permit = onednn.Permit(may_activate=bool(weights)) if has_library else None
+        is_plain_cpu = self._has_known_shapes and engine.target.platform == "cpu"
+        permit = onednn.Permit(may_activate=bool(weights)) if is_plain_cpu else None
         started = time.perf_counter()
         try:
             with targeting(engine.target), onednn.permitting(permit), np.errstate(all="ignore"):
                 traced, self._recipes = self._trace(function, arguments, weights)
                 if self._recipes:
                     traced, _ = self._trace(function, arguments, weights)
+                if is_plain_cpu and engine.batch_sharding is None:
+                    self._slots = plan_slots(traced.jaxpr.jaxpr)
+                if self._slots:
+                    traced = with_workspace(traced, self._slots, engine.sharding)
                 if self._computed:
                     self._compiled = self._compile(traced)
                 if self._recipes and isinstance(self._compiled, jax.stages.Compiled):
@@ -66,7 +72,10 @@ class Executable:
 
     def __call__(self, *arguments: Any) -> Any:
         try:
-            if self._recipes:
+            if self._slots:
+                arrays = [*arguments, *self._follow_recipes(arguments)]
+                results = self._engine.workspaces.call(self._compiled, self._slots, arrays)
+            elif self._recipes:
                 results = self._compiled(*arguments, *self._follow_recipes(arguments))
             else:
                 results = self._compiled(*arguments)

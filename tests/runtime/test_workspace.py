@@ -1,0 +1,48 @@
+"""Large temporaries live in donated arrays, which must never show in a result."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.comparing import assert_same
+from tests.ops.dsl import normal
+from tf2jax import Session
+from tf2jax.runtime import workspace
+
+
+@pytest.fixture
+def wide(g):
+    """A function whose two products are 16 MB each, and the same in NumPy."""
+    up, across = normal(8, 1024) / 4, normal(1024, 1024) / 32
+    hidden = g.Tanh(g.MatMul(g.input(), up))
+    y = g.Sum(g.Mul(g.MatMul(hidden, across), hidden), 1)
+    return y, lambda x: (np.tanh(x @ up) @ across * np.tanh(x @ up)).sum(1)
+
+
+def test_large_temporaries_are_not_allocated_by_each_call(g, wide, compiles):
+    (y, reference), session = wide, Session(g.graph, "cpu")
+    inputs = [normal(4096, 8, seed=seed) for seed in range(4)]
+    with ThreadPoolExecutor(2) as threads:
+        results = list(threads.map(lambda x: session.run([y], {"x": x})[0], inputs))
+    for x, result in zip(inputs, results, strict=True):
+        assert_same(result / 32, reference(x) / 32)
+    [executable] = compiles
+    memory = executable._compiled.memory_analysis()
+    assert memory.alias_size_in_bytes >= 32 << 20 > memory.temp_size_in_bytes
+
+
+def test_a_small_program_has_none(g, wide, compiles):
+    Session(g.graph, "cpu").run([wide[0]], {"x": normal(1024, 8)})
+    assert compiles[0]._slots == ()
+
+
+def test_few_are_kept_and_closing_frees_them(g, wide, monkeypatch):
+    monkeypatch.setattr(workspace, "_REUSED_BY_MALLOC", 0)
+    monkeypatch.setattr(workspace, "_MOST_KEPT", 2)
+    with Session(g.graph, "cpu") as session:
+        for rows in range(256, 260):
+            session.run([wide[0]], {"x": normal(rows, 8)})
+        kept = session._engine.workspaces._kept
+        assert len(kept) == 2
+    assert not kept
