@@ -24,10 +24,9 @@ from tf2jax_kernels.windows import Window, patches, taps, xla_convolution
 type Form = Callable[[Array, Array, Window], Array]
 
 # The most terms that a fused loop may add: to bound compile time, and to beat a matrix product.
-_MAX_DEPTHWISE_TAPS = 256
+MAX_DEPTHWISE_TAPS = 256
 _MAX_DIRECT_TERMS = 32
 _ABREAST = 4
-_LEAST_LIBRARY_WORK = 1 << 17
 
 
 def convolve(x: Array, filters: Array, window: Window) -> Array:
@@ -35,14 +34,12 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
     x, filters = xp.asarray(x), xp.asarray(filters)
     if x.size == 0 or filters.size == 0 or 0 in window.placements(x.shape):
         return xp.zeros((x.shape[0], *window.placements(x.shape), filters.shape[-1]), x.dtype)
-    if _on_accelerator(x):
-        return _by_xla(x, filters, window)
+    if on_accelerator(x):
+        return by_xla(x, filters, window)
     by_library = onednn.accepts(x, filters) and suits_library(x, filters, window)
     if by_library and (result := onednn.convolve(x, filters, window)) is not None:
         return onednn.differentiated_as(lambda *pair: convolve(*pair, window), result, [x, filters])
-    may_prepare = is_weight(filters) and current_target().precision != "highest"
-    may_prepare &= is_within(x.size, 0)  # Tiles are chosen by size, which a symbol does not tell.
-    if may_prepare and x.dtype == np.float32 and x.shape[-1] == filters.shape[-2]:
+    if _may_prepare(x, filters):
         result = _with_prepared_filters(x, filters, window)
         if result is not None:
             return result
@@ -58,19 +55,38 @@ def suits_library(x: Array, filters: Array, window: Window) -> bool:
         0 <= n < span for pair, span in edges for n in pair
     ):
         return False
+    # Winograd's transforms pay for themselves only on deep images that stay in the cache.
+    is_compact = x.ndim == 4 and min(filters.shape[-2:]) >= 64 and x.size <= 1 << 19
+    if (
+        is_compact
+        and _may_prepare(x, filters)
+        and winograd.best_tile(x.shape, filters.shape, window)
+    ):
+        return False
+    if x.shape[-1] == 1 and window.tap_count > _MAX_DIRECT_TERMS:
+        return False  # It would copy the input once for each tap.
     places = x.shape[0] * math.prod(window.placements(x.shape))
     work = places * filters.size
     if x.shape[1:-2] == (1,) and window.tap_count == 1:
         # A plain product gains little but the packing, which counts once weights outgrow the cache.
         return work >= 1 << 26 or (places >= 8 and filters.size >= 1 << 19)
-    return work >= _LEAST_LIBRARY_WORK
+    # A call costs 20 µs. XLA's own code is good at pointwise layers, and poor at depthwise ones.
+    is_depthwise = filters.shape[-2] == 1 < x.shape[-1]
+    return work >= 1 << (22 if window.tap_count == 1 else 19 if is_depthwise else 21)
+
+
+def _may_prepare(x: Array, filters: Array) -> bool:
+    if not is_weight(filters) or current_target().precision == "highest":
+        return False
+    # Tiles are chosen by size, which a symbol does not tell.
+    return x.dtype == np.float32 and x.shape[-1] == filters.shape[-2] and is_within(x.size, 0)
 
 
 def _with_prepared_filters(x: Array, filters: Array, window: Window) -> Array | None:
     """The forms that transform their filters. They spread a NaN or infinity a little further."""
     places = window.placements(x.shape)
     if x.ndim == 5:
-        planes, flat = _planes(x, window), window.without_first_axis()
+        planes, flat = as_planes(x, window), window.without_first_axis()
         if tile := winograd.best_tile(planes.shape, (planes.shape[-1], filters.shape[-1]), flat):
             transformed = prepared(_transform_plane_filters, filters, tile)
             result = winograd.convolve_transformed(planes, transformed, flat.padding)
@@ -86,7 +102,7 @@ def _with_prepared_filters(x: Array, filters: Array, window: Window) -> Array | 
         (rows, (left, right)), spare = window.padding, -places[1] % _ABREAST
         wide = window._replace(strides=(window.strides[0], _ABREAST))
         wide = wide._replace(padding=(rows, (left, right + spare)))
-        result = _by_xla(x, prepared(_filters_abreast, filters), wide)
+        result = by_xla(x, prepared(_filters_abreast, filters), wide)
         return result.reshape(x.shape[0], places[0], -1, filters.shape[-1])[:, :, : places[1]]
     return None
 
@@ -106,24 +122,24 @@ TILING_TRANSFORMS = (winograd.transform_filters, _transform_plane_filters, _filt
 """A program that has any of these prepared is exact only while its values are finite."""
 
 
-def _suits_xla(x: Array) -> bool:
+def suits_xla(x: Array) -> bool:
     # cuDNN has no integer convolutions.
     return namespace(x) is jnp and bool(jnp.issubdtype(x.dtype, jnp.floating))
 
 
-def _on_accelerator(x: Array) -> bool:
-    return _suits_xla(x) and current_target().platform != "cpu"
+def on_accelerator(x: Array) -> bool:
+    return suits_xla(x) and current_target().platform != "cpu"
 
 
 def _choose_form(x: Array, filters: Array, window: Window) -> Form:
     """docs/kernels.md has the timings behind each choice."""
     channels, (depth, outputs) = x.shape[-1], filters.shape[-2:]
     if depth == 1 and channels > 1:
-        unrolls = window.tap_count <= _MAX_DEPTHWISE_TAPS or not _suits_xla(x)
-        return _depthwise if unrolls else _by_xla
+        unrolls = window.tap_count <= MAX_DEPTHWISE_TAPS or not suits_xla(x)
+        return _depthwise if unrolls else by_xla
     if depth < channels:
         return _grouped
-    if window.tap_count == 1 or not _suits_xla(x):
+    if window.tap_count == 1 or not suits_xla(x):
         return _by_patches
     if x.ndim == 5:
         return _by_planes
@@ -137,10 +153,10 @@ def _choose_form(x: Array, filters: Array, window: Window) -> Form:
         places = x.shape[0] * math.prod(window.placements(x.shape))
         if depth >= 128 and is_within(places, 0, 64):
             return _by_patches
-    return _by_xla
+    return by_xla
 
 
-def _by_xla(x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None) -> Array:
+def by_xla(x: Array, filters: Array, window: Window, spread: Sequence[int] | None = None) -> Array:
     # Libraries add in float32 whatever the operands are, but only offer outputs of their type.
     return cast(xla_convolution(as_operand(x), as_operand(filters), window, spread), x.dtype)
 
@@ -173,8 +189,8 @@ def _direct(x: Array, filters: Array, window: Window) -> Array:
 
     # The loop's own derivative would take a reduction for every term.
     loop.defjvps(
-        lambda change, _, x, filters: _by_xla(change, filters, window),
-        lambda change, _, x, filters: _by_xla(x, change, window),
+        lambda change, _, x, filters: by_xla(change, filters, window),
+        lambda change, _, x, filters: by_xla(x, change, window),
     )
     return loop(x, filters)
 
@@ -192,10 +208,10 @@ def _product_first(x: Array, filters: Array, window: Window) -> Array:
 def _sideways(x: Array, filters: Array, window: Window) -> Array:
     """Turns a column filter into a row, whose taps are then next to each other in memory."""
     turned = Window._make(field[::-1] for field in window)
-    return _by_xla(x.swapaxes(1, 2), filters.swapaxes(0, 1), turned).swapaxes(1, 2)
+    return by_xla(x.swapaxes(1, 2), filters.swapaxes(0, 1), turned).swapaxes(1, 2)
 
 
-def _planes(x: Array, window: Window) -> Array:
+def as_planes(x: Array, window: Window) -> Array:
     """A volume as a batch of images, with the taps of its first axis among their channels."""
     return patches(x, window.along(0)).reshape(-1, *x.shape[2:4], window.sizes[0] * x.shape[-1])
 
@@ -206,29 +222,29 @@ def _plane_filters(filters: Array) -> Array:
 
 
 def _by_planes(x: Array, filters: Array, window: Window) -> Array:
-    result = convolve(_planes(x, window), _plane_filters(filters), window.without_first_axis())
+    result = convolve(as_planes(x, window), _plane_filters(filters), window.without_first_axis())
     return result.reshape(x.shape[0], -1, *result.shape[1:])
 
 
-def _by_group(array: Array, groups: int) -> Array:
+def by_group(array: Array, groups: int) -> Array:
     """Splits the last axis, and moves the groups to the front."""
     return namespace(array).moveaxis(array.reshape(*array.shape[:-1], groups, -1), -2, 0)
 
 
-def _joined(array: Array, shape: Sequence[int]) -> Array:
-    """The inverse of `_by_group`."""
+def joined(array: Array, shape: Sequence[int]) -> Array:
+    """The inverse of `by_group`."""
     return namespace(array).moveaxis(array, 0, -2).reshape(shape)
 
 
-def _group_patches(x: Array, window: Window, groups: int) -> Array:
+def group_patches(x: Array, window: Window, groups: int) -> Array:
     rows = _patch_matrix(
-        _by_group(x, groups).reshape(groups * x.shape[0], *x.shape[1:-1], -1), window
+        by_group(x, groups).reshape(groups * x.shape[0], *x.shape[1:-1], -1), window
     )
     return rows.reshape(groups, -1, rows.shape[-1])
 
 
 def _grouped(x: Array, filters: Array, window: Window) -> Array:
     groups = x.shape[-1] // filters.shape[-2]
-    matrices = _by_group(filters.reshape(-1, filters.shape[-1]), groups)
-    product = matmul(_group_patches(x, window, groups), matrices)
-    return _joined(product, (x.shape[0], *window.placements(x.shape), -1))
+    matrices = by_group(filters.reshape(-1, filters.shape[-1]), groups)
+    product = matmul(group_patches(x, window, groups), matrices)
+    return joined(product, (x.shape[0], *window.placements(x.shape), -1))

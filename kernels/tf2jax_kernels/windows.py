@@ -210,7 +210,7 @@ def overlap_add(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
     if pieces.size == 0:
         return xp.zeros(shape, pieces.dtype)
     if xp is jnp and not window.settled(shape).overlaps:
-        return _side_by_side(pieces, window.settled(shape), shape)
+        return side_by_side(pieces, window.settled(shape), shape)
     if xp is jnp:
         source = jax.ShapeDtypeStruct(tuple(shape), pieces.dtype)
         return jax.linear_transpose(lambda x: patches(x, window), source)(pieces)[0]
@@ -220,7 +220,7 @@ def overlap_add(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
     return pad(total, [(-low, -high) for low, high in window.padding])
 
 
-def _side_by_side(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
+def side_by_side(pieces: Array, window: Window, shape: Sequence[int]) -> Array:
     """`overlap_add` for windows that do not overlap, which only have to be rearranged."""
     batch, *places, _, channels = pieces.shape
     rank, axes = len(places), list(zip(window.strides, window.spans, window.dilations, strict=True))

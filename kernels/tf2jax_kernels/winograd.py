@@ -15,7 +15,6 @@ from jax import lax
 
 from tf2jax_kernels.arrays import Array, namespace
 from tf2jax_kernels.products import matmul
-from tf2jax_kernels.target import current_target
 from tf2jax_kernels.windows import Window, pad
 
 # Where polynomials are evaluated, besides infinity. Reciprocal pairs keep the error low.
@@ -28,9 +27,6 @@ _FEWEST_TILES = 32
 
 def best_tile(shape: Sequence[int], filter_shape: Sequence[int], window: Window) -> int | None:
     """The tile size for a float32 convolution, or None where `convolve` is the better choice."""
-    target = current_target()
-    if target.platform != "cpu" or target.precision == "highest":
-        return None
     if window._replace(padding=((0, 0), (0, 0))) != Window.dense((3, 3)):
         return None
     if shape[-1] != filter_shape[-2] or min(filter_shape[-2:]) < 32:

@@ -61,6 +61,23 @@ def relative_error(got, want):
     return np.abs(np.asarray(got, np.float64) - want).max() / np.abs(want).max()
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_strided_transposes_keep_an_infinity_within_its_window(seed):
+    pick = np.random.default_rng(seed).integers
+    sizes, strides = pick(1, 7, 2).tolist(), pick(1, 4, 2).tolist()
+    padding = tuple(tuple(pick(0, size, 2).tolist()) for size in sizes)
+    window = Window(tuple(sizes), tuple(strides), (1, 1), padding)
+    shape, filters = (2, *pick(6, 12, 2).tolist(), 3), normal(*sizes, 3, 4)
+    y = normal(2, *window.placements(shape), 4)
+    y[0, -1, 0, 0] = np.inf
+
+    def transpose(y, filters):
+        return convolve_transposed(y, filters, window, shape)
+
+    got, want = compiled(transpose)(y, filters), transpose(y, filters)
+    np.testing.assert_allclose(got, want, atol=1e-5)
+
+
 @pytest.mark.parametrize("platform", ["numpy", "cpu", "gpu"])
 @pytest.mark.parametrize("layer", LAYERS)
 def test_convolution_and_its_two_transposes(layer, platform):
@@ -147,16 +164,13 @@ def test_winograd_whole_by_images_and_by_bands(tile, step_elements, monkeypatch)
 def test_winograd_is_offered_only_where_it_pays():
     same = Window.dense((3, 3))._replace(padding=((1, 1), (1, 1)))
 
-    def tile(batch, size, channels, window=same, target=("cpu",)):
-        with targeting(Target(*target)):
-            shape = (batch, size, size, channels)
-            return winograd.best_tile(shape, (3, 3, channels, channels), window)
+    def tile(batch, size, channels, window=same):
+        shape = (batch, size, size, channels)
+        return winograd.best_tile(shape, (3, 3, channels, channels), window)
 
     assert [tile(1, 56, 64), tile(1, 14, 256), tile(1, 7, 512), tile(16, 7, 512)] == [4, 2, None, 4]
     assert tile(1, 56, 16) is None
     assert tile(1, 56, 64, same._replace(strides=(2, 2))) is None
-    assert tile(1, 56, 64, target=("gpu",)) is None
-    assert tile(1, 56, 64, target=("cpu", "highest")) is None
 
 
 def test_integers_convolve_exactly():
