@@ -44,7 +44,13 @@ class Lowering:
         self._callees: dict[Hashable, Callee] = {}
         self._node_count = 0
         self._shares_arrays = False
+        # Stand-ins for the main graph's Const nodes. A feed would cut one loose from its branch.
+        self.constants: dict[str, Value] = {}
         self._is_under_xla = False
+
+    @property
+    def is_in_function(self) -> bool:
+        return bool(self._calls)
 
     def survey(self, operations: Iterable[Operation]) -> None:
         """Notes what the operations that are about to be lowered demand of all the others."""
@@ -257,6 +263,8 @@ def _constant(lowering: Lowering, site: Site, inputs: list[Value]) -> list[Value
     tensor, dtype = site.attrs["value"], site.attrs["dtype"]
     if tensor.dtype is not dtype:
         raise InvalidArgumentError(f"its value is {tensor.dtype}, but its dtype is {dtype}")
+    if site.name in lowering.constants and not lowering.is_in_function:
+        return [lowering.constants[site.name]]
     return [Value(dtype, constant=tensor.array)]
 
 

@@ -97,6 +97,24 @@ def test_constants_become_parameters_unless_they_decide_shapes(g, loaded):
         model.to_jax(constants=["y"])
 
 
+def test_constants_inside_tf1_control_flow_stay_in_their_branch_or_loop(g, loaded):
+    def constant(value, name, pivot):
+        return g.const([value], name=name, after=[g.Identity(pivot).operation])
+
+    x = g.input()
+    otherwise, then = g.Switch(x, g.Greater(g.Sum(x, 0), 0.0))
+    chosen, _ = g.Merge(constant(2.0, "a", then), constant(3.0, "b", otherwise))
+    _, y = g.tf1_loop(
+        [np.int32(0), chosen],
+        lambda i, _: g.Less(i, 2),
+        lambda i, y: [g.AddV2(i, 1), g.Mul(y, constant(5.0, "c", i))],
+    )
+    apply, params = loaded().to_jax(inputs=["x"], outputs=[y.name], constants=True)
+    params["c"] *= 2
+    answers = [jax.jit(apply)(params, {"x": x})[0][y.name] for x in (ONES[0], -ONES[0])]
+    assert np.ravel(answers).tolist() == [200, 300]
+
+
 def test_parameters_go_back_into_a_checkpoint(scaling, tmp_path):
     _, params = scaling.to_jax()
     scaling.assign({"scale": params["scale"] + 1})

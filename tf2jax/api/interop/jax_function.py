@@ -63,7 +63,10 @@ class JaxFunction:
         self._gradient_fault: Error | None = None
 
         def build(exposed: Collection[Output]) -> PureProgram:
-            return self._build(exposed, lambda n: frozen if type(frozen) is bool else n in frozen)
+            return self._build(
+                dict.fromkeys(exposed),
+                lambda n: frozen if isinstance(frozen, bool) else n in frozen,
+            )
 
         exposed = _choose_constants(runner, endpoints, constants)
         try:
@@ -125,19 +128,23 @@ class JaxFunction:
         return dict(zip(self.outputs, outputs, strict=True)), {**params, **kept}
 
     def _build(
-        self, exposed: Collection[Output], is_frozen: Callable[[str], bool], **known: Any
+        self,
+        constants: Mapping[Output, np.ndarray | None],
+        is_frozen: Callable[[str], bool],
+        values: Params | None = None,
     ) -> PureProgram:
         engine, endpoints = self._engine, self._endpoints
         return PureProgram(
             self._graph,
             engine.resources,
-            [*endpoints.feeds.values(), *exposed],
+            list(endpoints.feeds.values()),
             list(endpoints.fetches.values()),
             endpoints.targets,
             engine.target.platform,
             is_frozen,
+            values=values,
+            constants=constants,
             objects=self._objects,
-            **known,
         )
 
     def _call_for(self, state: Params) -> tuple[Params, PureCall]:
@@ -152,10 +159,9 @@ class JaxFunction:
                 return {}, self._call
             arrays = {n: np.asarray(x, self._initial[n].dtype) for n, x in known.items()}
             frozen = self._build(
-                [tensor for name, tensor in self._constants.items() if name not in known],
+                {tensor: arrays.get(name) for name, tensor in self._constants.items()},
                 lambda name: name in known or name not in program.state,
-                values=program.values | arrays,
-                constants={x: arrays[name] for name, x in self._constants.items() if name in known},
+                program.values | arrays,
             )
             call = PureCall(frozen, self._engine.target, len(self.inputs))
             self._closure = known, call

@@ -29,7 +29,7 @@ from tf2jax.compiler.program import (
 )
 from tf2jax.compiler.scope import Scope
 from tf2jax.compiler.weights import variable_behind
-from tf2jax.dtypes import DType, as_dtype
+from tf2jax.dtypes import DType
 from tf2jax.errors import InvalidArgumentError, UnimplementedError
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.checks import collecting_checks
@@ -53,8 +53,9 @@ class Results(NamedTuple):
 class PureProgram:
     """Variables are state unless they are frozen and never written; work on those is done now.
 
-    `values` replaces those of variables, by name. With the model's `objects`, JAX differentiates
-    by its custom gradients, and `unsaved_gradients` names the nodes for which there is none.
+    `values` replaces those of variables, by name, and `constants` those of Const nodes; a constant
+    with None becomes a further feed. With the model's `objects`, JAX differentiates by its custom
+    gradients, and `unsaved_gradients` names the nodes for which there is none.
     """
 
     def __init__(
@@ -68,20 +69,25 @@ class PureProgram:
         is_frozen: Callable[[str], bool],
         *,
         values: Mapping[str, Any] | None = None,
-        constants: Mapping[Output, np.ndarray] | None = None,
+        constants: Mapping[Output, np.ndarray | None] | None = None,
         objects: SavedObjectGraph | None = None,
     ) -> None:
         self._graph = graph
         given = {tensor: Value(tensor.dtype or DType.variant) for tensor in feeds}
         block = self.block = Block(list(given.values()))
-        for tensor, array in (constants or {}).items():
-            given[tensor] = Value(as_dtype(array.dtype), constant=array)
+        stand_ins = {
+            tensor.operation.name: Value(tensor.dtype or DType.variant, constant=array)
+            for tensor, array in (constants or {}).items()
+        }
+        block.params += [value for value in stand_ins.values() if not value.is_constant]
         self.unsaved_gradients: list[str] = []
         if objects is None:
             lowering = Lowering(block, graph.library, resources)
+            lowering.constants = stand_ins
             block.outputs = Scope(lowering, given).lower(fetches, targets)
         else:
             lowering = SavedGradients(graph, objects, block, resources)
+            lowering.constants = stand_ins
             block.outputs = lowering.lower(given, fetches, targets)
             self.unsaved_gradients = lowering.unsaved
         _drop_printing(block)
