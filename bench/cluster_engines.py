@@ -46,7 +46,8 @@ class Ours(contextlib.ExitStack):
         return self._ops.AddV2(x, y, device=device)
 
     def fill(self, size: int, device: str | None) -> Any:
-        return self._ops.Fill([size], 3.0, device=device)
+        """Fill alone would give a view of one number."""
+        return self._ops.Neg(self._ops.Fill([size], -3.0, device=device), device=device)
 
     def last(self, x: Any, device: str | None) -> float:
         return float(self._ops.GatherV2(x, 24_999_999, 0, device=device))

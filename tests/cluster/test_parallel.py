@@ -71,12 +71,16 @@ def test_a_distributed_job_reduces_without_the_client_and_outlives_a_task(join, 
                 all_reduce(ops, x, 2, "Max"),
                 ops.CollectiveGather(x, group_size=2, group_key=1, instance_key=2, shape=None),
                 all_reduce(ops, wide, 2),
+                ops.CollectiveReduceScatterV2(x, 2, 1, 3, [], merge_op="Add", final_op="Div"),
+                ops.CollectiveAllToAllV2(parallel.pack(np.float32([[3, 4], [1, 2]])), 2, 1, 4, []),
             ]
         assert fetches == []
         np.testing.assert_array_equal(values(parallel, results[0]), [LARGE * 7, LARGE * 8])
         np.testing.assert_array_equal(values(parallel, results[1]), [LARGE * 2] * 2)
         np.testing.assert_array_equal(values(parallel, results[2]), [[*LARGE * 2, *LARGE]] * 2)
         assert values(parallel, results[3]) == [[2**53 + 1]] * 2
+        np.testing.assert_array_equal(values(parallel, results[4]), np.split(LARGE * 1.5, 2)[::-1])
+        np.testing.assert_array_equal(values(parallel, results[5]), [[2, 4], [1, 3]])
 
         # A group that is not the job meets on the client.
         mixed = tf2jax.ParallelDevice(context, [CPU0, CPU1])

@@ -93,7 +93,8 @@ def translate(error: Exception, label: str) -> Error:
         return kind(f"{label} raised {cause!r}")
     if isinstance(error, kinds.ObjectStoreFullError | kinds.OutOfDiskError):
         return ResourceExhaustedError(f"Ray has no room for a message of {label}: {error}")
-    reason = str(error).strip().rpartition("\n")[2][:300]
+    lines = str(error).strip().splitlines() or [""]
+    reason = lines[0 if isinstance(error, kinds.OutOfMemoryError) else -1][:300]
     return UnavailableError(f"{label} has stopped or cannot be reached; Ray says: {reason}")
 
 

@@ -25,6 +25,7 @@ from tf2jax.cluster.sessions import (
     Reply,
     Snapshot,
     Step,
+    for_sending,
     is_small,
     shape_of,
 )
@@ -231,7 +232,7 @@ class Link(DeviceBackend):
             return self._submit(executor, self._transfer(recipe), [value], 1)[0]
         if type(handle) is Literal or is_small(value):
             return Inline(np.asarray(value))
-        return self._submit(executor, self._transfer(put), [_for_sending(value)], 1)[0]
+        return self._submit(executor, self._transfer(put), [for_sending(value)], 1)[0]
 
     def _transfer(self, recipe: Put | Pull | Snapshot) -> RemoteRoutine:
         if (routine := self._transfers.get(recipe)) is None:
@@ -270,7 +271,7 @@ class _Later:
         self._handle, self._value = handle, None
 
     def resolve(self) -> None:
-        self._value = _for_sending(self._handle.value)
+        self._value = for_sending(self._handle.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _same, (self._value,)
@@ -285,10 +286,6 @@ def _check_movable(handle: TensorHandle, device: Device) -> None:
         raise InvalidArgumentError(
             f"a resource on {handle.device.name} cannot move to {device.name}; copy its value"
         )
-
-
-def _for_sending(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, jax.Array) else value
 
 
 def _at_hand(value: DeviceValue) -> np.ndarray | None:

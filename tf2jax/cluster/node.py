@@ -25,6 +25,7 @@ _SETTINGS: dict[str, Any] = {
     "enable_timeline": False,
     "task_events_report_interval_ms": 0,
     "health_check_failure_threshold": 1 << 20,  # A busy or sleeping machine is not a lost one.
+    "memory_monitor_refresh_ms": 0,  # It would kill our tasks for what other programs use.
     "worker_niceness": 0,
     # Shared memory that is freed late is not reused, and fresh pages cost five times the copy.
     "free_objects_period_milliseconds": 0,

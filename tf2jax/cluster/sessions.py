@@ -145,8 +145,7 @@ class Session:
     def fetch(self, key: int) -> Any:
         if key not in self._values:
             raise AbortedError("the tensor has been freed, since the call that needed it timed out")
-        value = self._values[key]
-        return np.asarray(value) if isinstance(value, jax.Array) else value
+        return for_sending(self._values[key])
 
     def free(self, keys: Sequence[int]) -> None:
         self.run(keys, {}, 0)
@@ -162,6 +161,11 @@ class Session:
         """In bytes. A variable counts as its value."""
         values = [x.value if isinstance(x, Variable) else x for x in self._values.copy().values()]
         return [getattr(value, "nbytes", 0) for value in values]
+
+
+def for_sending(value: Any) -> Any:
+    """Pickle would copy a view with strides three times."""
+    return np.asarray(value, order="C") if isinstance(value, np.ndarray | jax.Array) else value
 
 
 def is_small(value: Any) -> bool:
