@@ -69,7 +69,7 @@ def suits_library(x: Array, filters: Array, window: Window) -> bool:
     work = places * filters.size
     if x.shape[1:-2] == (1,) and window.tap_count == 1:
         # A plain product gains little but the packing, which counts once weights outgrow the cache.
-        return work >= 1 << 26 or (places >= 8 and filters.size >= 1 << 19)
+        return work >= 1 << 26 or (places >= 4 and filters.size >= 1 << 19)
     # A call costs 20 µs. XLA's own code is good at pointwise layers, and poor at depthwise ones.
     is_depthwise = filters.shape[-2] == 1 < x.shape[-1]
     return work >= 1 << (22 if window.tap_count == 1 else 19 if is_depthwise else 21)

@@ -121,14 +121,14 @@ def test_only_a_row_is_a_bias(g, calls, shape):
 def test_a_sum_that_broadcasts_is_no_residual(g, calls):
     x = g.input()
     y = g.AddV2(convolution(g, x), g.Mean(x, [1, 2], keep_dims=True))
-    assert (2, "") not in calls([y], IMAGE)
+    assert calls([y], IMAGE) == expected((0, ""))
 
 
 @pytest.mark.parametrize(
     "dense",
     [
         lambda g, x, w: g.BatchMatMulV2(x, w),
-        lambda g, x, w: g.BatchMatMulV2(x, w.T.copy(), adj_y=True),
+        lambda g, x, w: g.BatchMatMulV2(x, w.T.copy()[None], adj_y=True),
         lambda g, x, w: g.Reshape(g.MatMul(g.Reshape(x, [-1, 512]), w), [2, -1, 1030]),
         lambda g, x, w: g.Einsum(x, w, equation="...c,cd->...d"),
         lambda g, x, w: g.Einsum(

@@ -104,7 +104,7 @@ def staged_routine(
 
     def step(node: Node | Layer) -> Step:
         if isinstance(node, Layer):
-            separately = Routine(node.inputs, map(step, node.nodes), node.outputs)
+            separately = Routine(node.inputs, map(step, node.parts()), node.outputs)
             return Step(functools.partial(node.stage, separately), node.inputs, node.outputs)
         if node.blocks:
             blocks = [staged_routine(inner, concrete) for inner in closed_blocks(node)]

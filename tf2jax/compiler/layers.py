@@ -58,6 +58,11 @@ class Layer:
     def outputs(self) -> list[Value]:
         return self.nodes[-1].outputs
 
+    def parts(self) -> list["Node | Layer"]:
+        """What runs if the whole does not suit: the linear node may still do so alone."""
+        first, *rest = self.nodes
+        return [Layer([first], "", [first]), *rest] if rest else [first]
+
     def stage(self, separately: Callable[..., Sequence[Array]], *inputs: Any) -> Sequence[Array]:
         given = dict(zip(self.inputs, inputs, strict=True))
         try:
@@ -187,6 +192,8 @@ def _as_pointwise(node: Node, x: Array, weights: Array) -> _Linear | None:
     attrs = node.attrs
     if not is_weight(weights) or attrs.get("transpose_a") or attrs.get("adj_x"):
         return None
+    if node.op.startswith("Batch") and weights.ndim <= x.ndim and set(weights.shape[:-2]) == {1}:
+        weights = reshaped(weights, weights.shape[-2:])
     if node.op == "Einsum":
         count = _axes_met(attrs["equation"], x.ndim, weights.ndim)
     else:

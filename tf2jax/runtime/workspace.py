@@ -41,9 +41,14 @@ def plan_slots(jaxpr: core.Jaxpr) -> Slots:
 def _simulate(jaxpr: core.Jaxpr, free: list[int], results: Collection[core.Var] = ()) -> None:
     """Guesses at XLA's allocation, taking slots from `free`, adding to it and giving all back."""
     inputs = [[x for x in eqn.invars if type(x) is core.Var] for eqn in jaxpr.eqns]
-    last_use = {x: at for at, values in enumerate(inputs) for x in values}
+    last_use = {y: len(inputs) for y in jaxpr.outvars if type(y) is core.Var}
+    for at in reversed(range(len(inputs))):
+        if any(y in last_use for y in jaxpr.eqns[at].outvars):
+            last_use.update((x, at) for x in inputs[at] if x not in last_use)
     held: dict[core.Var, int] = {}
     for at, (eqn, values) in enumerate(zip(jaxpr.eqns, inputs, strict=True)):
+        if not any(y in last_use for y in eqn.outvars):
+            continue
         name, dying = eqn.primitive.name, [x for x in values if last_use[x] == at]
         for y in eqn.outvars:
             size = _size(y)
