@@ -13,7 +13,9 @@ def called_body(operation: Operation) -> FunctionBody | None:
         return None
     target = operation.attrs["f"] if operation.op_type in CALLS else None
     function = operation.graph.library.find(target.name if target else operation.op_type)
+    if function is None:
+        return None
     try:
-        return function and function.instantiate(target.attrs if target else operation.attrs)
+        return function.instantiate(target.attrs if target else operation.attrs)
     except Error:
         return None

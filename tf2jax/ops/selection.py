@@ -12,7 +12,7 @@ _MAX_HASHED = 400
 
 
 @host_rule("Where")
-def where(condition: Tensor) -> np.ndarray:
+def where(condition: Tensor) -> Tensor:
     check_rank(condition, 1, "condition", at_least=True)
     # NumPy scans a flat array of booleans several times faster than any other.
     [positions] = condition.astype(bool, copy=False).ravel().nonzero()

@@ -89,7 +89,9 @@ class Replay(Lowering):
     def _recur(
         self, site: Site, reference: FunctionRef, body: FunctionBody, inputs: list[Value]
     ) -> list[Value]:
-        raise UnimplementedError(f"function {reference.name!r} calls itself, so it has no gradient")
+        raise UnimplementedError(
+            f"function {reference.name!r} calls itself, so JAX can neither trace nor reverse it"
+        )
 
     def differentiate(self, site: Site, inputs: list[Value]) -> list[Value]:
         attrs = site.attrs

@@ -91,7 +91,7 @@ def _mel(hertz: Tensor) -> Tensor:
 
 
 @functools.lru_cache(16)
-def _mel_filters(rate: int, fft_size: int, low: float, high: float, channels: int) -> np.ndarray:
+def _mel_filters(rate: int, fft_size: int, low: float, high: float, channels: int) -> Tensor:
     """The triangular weight of each bin but the first in each channel."""
     if not 0 <= low < high:
         raise InvalidArgumentError(f"the band cannot run from {low} to {high} Hz")

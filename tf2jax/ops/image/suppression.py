@@ -53,7 +53,7 @@ def _select_in_blocks(
     score_threshold: Tensor,
     limit: int,
     suppresses: Callable[[np.ndarray, np.ndarray], np.ndarray],
-) -> np.ndarray:
+) -> Tensor:
     """`suppresses(a, b)[i, j]` says whether choosing box a[i] rules out box b[j]."""
     [candidates] = (scores > score_threshold).nonzero()
     if len(candidates) < 2:
