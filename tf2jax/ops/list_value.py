@@ -130,7 +130,7 @@ class TensorList(Composite):
         self.check_item_shape(shape)
         check_indices(index, self.size)
         stays_stacked = self.is_stacked and is_traced(self.items) and self.item_shapes() == {shape}
-        if is_traced(index) or stays_stacked:
+        if is_traced(index, self.is_set) or stays_stacked:
             buffer = _with_row(self._buffer(Shape(shape)), index, item)
             return self.holding(buffer, _with_row(self.set_mask(), index, np.True_))
         items, at = self.separate(), int(index)

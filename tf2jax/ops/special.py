@@ -19,6 +19,7 @@ from tf2jax_kernels.arrays import namespace
 
 # A power this high sends every float but 1 to zero or infinity.
 _STEP_LIKE = 1e19
+_FEW_ELEMENTS = 128
 
 
 def special_functions(*tensors: Tensor) -> Any:
@@ -37,14 +38,21 @@ def _in_float64(*tensors: Tensor) -> list[Tensor]:
     return [x.astype(np.float64) for x in namespace(*tensors).broadcast_arrays(*tensors)]
 
 
+def _error_function(name: str, x: Tensor) -> Tensor:
+    if type(x) is np.ndarray and x.size <= _FEW_ELEMENTS and x.dtype == np.float32:
+        # Importing SciPy would add a fifth of a second to a transformer's first call.
+        return np.fromiter(map(getattr(math, name), x.ravel().tolist()), x.dtype).reshape(x.shape)
+    return getattr(special_functions(x), name)(x)
+
+
 @rule("Erf", widen=True)
 def erf(x: Tensor) -> Tensor:
-    return special_functions(x).erf(x)
+    return _error_function("erf", x)
 
 
 @rule("Erfc", widen=True)
 def erfc(x: Tensor) -> Tensor:
-    return special_functions(x).erfc(x)
+    return _error_function("erfc", x)
 
 
 @rule("Erfinv", widen=True)
