@@ -113,7 +113,7 @@ class Region:
         bucket, executable = request.choice
         outputs = None
         try:
-            outputs = executable and self._run_padded(executable, inputs, arrays)
+            outputs = self._run_padded(executable, inputs, arrays) if executable else None
         except (OutOfFuel, ResourceExhaustedError):
             request.family.give_up()
         if outputs is None and self._needs_jax:

@@ -121,7 +121,8 @@ def _reshape(call: Call, x: Any) -> Any:
         index: Any = 0  # of each new element, among the group's true ones
         for axis, size in enumerate(new):
             index = index * true(size) + lax.broadcasted_iota(np.int64, padded(new), axis)
-        source, stride = 0, 1
+        source: Any = 0
+        stride = 1
         for size in reversed(old):
             source += lax.rem(index, true(size)) * stride
             index, stride = lax.div(index, true(size)), stride * padded(size)

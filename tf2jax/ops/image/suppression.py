@@ -194,7 +194,7 @@ def _check_boxes(boxes: Tensor, scores: Tensor) -> None:
 
 def _select_on_host(
     boxes: np.ndarray, scores: np.ndarray, limit: int, iou_threshold: Tensor, least_score: Tensor
-) -> np.ndarray:
+) -> Tensor:
     geometry = _geometry(boxes) if len(boxes) > 1 else boxes
     most_overlap = iou_threshold.astype(scores.dtype)
 
