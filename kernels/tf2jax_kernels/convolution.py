@@ -38,7 +38,7 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
         return by_xla(x, filters, window)
     by_library = onednn.accepts(x, filters) and suits_library(x, filters, window)
     if by_library and (result := onednn.convolve(x, filters, window)) is not None:
-        return onednn.differentiated_as(lambda *pair: convolve(*pair, window), result, [x, filters])
+        return onednn.differentiated_as(lambda x, w: convolve(x, w, window), result, [x, filters])
     if _may_prepare(x, filters):
         result = _with_prepared_filters(x, filters, window)
         if result is not None:
@@ -65,8 +65,8 @@ def suits_library(x: Array, filters: Array, window: Window) -> bool:
         return False
     if x.shape[-1] == 1 and window.tap_count > _MAX_DIRECT_TERMS:
         return False  # It would copy the input once for each tap.
-    places = x.shape[0] * math.prod(window.placements(x.shape))
-    work = places * filters.size
+    places: int = x.shape[0] * math.prod(window.placements(x.shape))
+    work: int = places * filters.size
     if x.shape[1:-2] == (1,) and window.tap_count == 1:
         # A plain product gains little but the packing, which counts once weights outgrow the cache.
         return work >= 1 << 26 or (places >= 4 and filters.size >= 1 << 19)

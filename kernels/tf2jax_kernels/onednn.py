@@ -179,7 +179,8 @@ def _compile(
 ) -> jax.stages.Compiled:
     cpu = jax.sharding.make_single_device_sharding(jax.local_devices(backend="cpu")[0])
     layouts = [jax.ShapeDtypeStruct(tuple(shape), np.float32, sharding=cpu) for shape in shapes]
-    return jax.jit(function).trace(*layouts).lower().compile(options)
+    compiled: jax.stages.Compiled = jax.jit(function).trace(*layouts).lower().compile(options)
+    return compiled
 
 
 @_probe

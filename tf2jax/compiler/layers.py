@@ -19,7 +19,7 @@ from tf2jax.compiler.smooth_activations import smooth_activation
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error
 from tf2jax.limits import check_tensor_size
-from tf2jax.ops.convolution import Convolution
+from tf2jax.ops.convolution import Convolution, ConvolutionAttrs
 from tf2jax_kernels import onednn
 from tf2jax_kernels.ahead import derived, is_weight, reshaped, transposed
 from tf2jax_kernels.arrays import Array, is_traced
@@ -178,8 +178,7 @@ def _as_convolution(node: Node, x: Array, filters: Array) -> _Linear:
     attrs = node.attrs
     convolution = Convolution(
         _CONVOLUTIONS[node.op],
-        *(attrs[name] for name in ("strides", "padding", "data_format", "dilations")),
-        attrs.get("explicit_paddings", ()),
+        **{name: attrs[name] for name in ConvolutionAttrs.__annotations__ if name in attrs},
         is_depthwise=node.op == "DepthwiseConv2dNative",
     )
     shape, filter_shape, window = convolution.plan(x.shape, filters.shape)
