@@ -61,7 +61,7 @@ def transformer_folder(name: str) -> Path:
 
 
 def build_transformers() -> None:
-    """Writes each as a SavedModel with random weights that takes any length."""
+    """Writes each that is missing as a SavedModel with random weights that takes any length."""
     import tensorflow as tf
     import tf_keras
 

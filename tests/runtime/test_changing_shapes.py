@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.ops.dsl import normal
-from tf2jax import Session
+from tf2jax import InvalidArgumentError, Session
 from tf2jax.runtime.region import Region
 from tf2jax.runtime.warmth import FREE_COMPILES, Warmth
 
@@ -28,6 +28,24 @@ def test_remembered_shape_arithmetic_follows_attrs_and_values(g, monkeypatch):
         got = session.run(fetches, {x: fed})
         assert [y.tolist() for y in got] == [values[1:2], values[1:]]
         fed = fed if values[0] == 1 else fed.copy()
+
+
+def test_a_group_of_size_arithmetic_serves_every_reader_and_raises_every_time(g, monkeypatch):
+    monkeypatch.setattr(Region, "_runner_for", lambda *args: None)
+    x, divisor = g.input(dtype=np.int32), g.input("divisor", np.int32)
+    doubled = g.Mul(x, 2)
+    quotient = g.FloorDiv(g.AddV2(doubled, 1), divisor)
+    fetches = [g.Sub(quotient, g.Neg(doubled)), doubled, g.Max(quotient, 0)]
+    session = Session(g.graph)
+    for size in 3, 3, 100, 3:
+        values = np.arange(size, dtype=np.int32)
+        got = session.run(fetches, {x: values, divisor: 3})
+        thirds = (2 * values + 1) // 3
+        assert [y.tolist() for y in got] == [
+            y.tolist() for y in (thirds + 2 * values, 2 * values, thirds.max())
+        ]
+        with pytest.raises(InvalidArgumentError, match="FloorDiv"):
+            session.run(fetches, {x: values, divisor: 0})
 
 
 @pytest.mark.parametrize("op", ["Erf", "Erfc"])

@@ -1,5 +1,6 @@
 """Reductions over groups of rows."""
 
+import itertools
 import math
 
 import numpy as np
@@ -16,6 +17,8 @@ from tf2jax_kernels.arrays import namespace
 
 # From this many elements on, a sparse matrix product repays the 40 us that it takes to set up.
 _MIN_SPARSE_PRODUCT = 8192
+# Within these limits it is quicker still to gather the rows and add up each segment's.
+_FEW_SEGMENTS, _MOST_GATHERED = 8, 1 << 15
 # `reduceat` walks down each column, which loses to a scatter once rows are wider than this.
 _MAX_RUN_WIDTH = 32
 
@@ -30,7 +33,15 @@ def sum_rows(
 ) -> Tensor:
     """`count` rows, where each `weights[i] * data[sources[i]]` is added to row `targets[i]`."""
     xp, inner = namespace(data, sources, targets, weights), data.shape[1:]
-    if xp is np and inner and len(sources) * math.prod(inner) >= _MIN_SPARSE_PRODUCT:
+    size = len(sources) * math.prod(inner) if xp is np and inner else 0
+    is_small_batch = 0 < size <= _MOST_GATHERED and count <= _FEW_SEGMENTS and weights is None
+    if is_small_batch and not np.count_nonzero(targets[1:] < targets[:-1]):
+        rows, sums = data.take(sources, 0), np.empty((count, *inner), data.dtype)
+        bounds = targets.searchsorted(np.arange(count + 1)).tolist()
+        for at, (start, end) in enumerate(itertools.pairwise(bounds)):
+            np.add.reduce(rows[start:end], 0, data.dtype, sums[at])
+        return sums
+    if size >= _MIN_SPARSE_PRODUCT:
         from scipy.sparse import coo_array
 
         entries = np.ones(len(sources), data.dtype) if weights is None else weights

@@ -8,7 +8,7 @@ from tf2jax.ops.registry import host_rule
 from tf2jax.ops.signature import Tensor
 
 # Below this many elements, a Python dict beats the fixed cost of a dozen NumPy calls.
-_MAX_HASHED = 400
+_MAX_HASHED = 128
 
 
 @host_rule("Where")
