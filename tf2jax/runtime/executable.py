@@ -121,7 +121,9 @@ class Executable:
         return self
 
     def _compile(self, traced: jax.stages.Traced) -> Callable[..., list[Any]]:
-        compiled = traced.lower().compile(compiler_options(self._engine.target))
+        compiled: jax.stages.Compiled = traced.lower().compile(
+            compiler_options(self._engine.target)
+        )
         note_region(compiled)
         totals.compiles += 1
         return compiled
