@@ -82,6 +82,18 @@ def test_a_function_that_declares_an_attr_wrongly(tmp_path, fields):
         load(graph_def, tmp_path).run(["result"], {"x": [[1, 2]]})
 
 
+def test_a_handle_is_fed_beside_the_output_of_an_unknown_op(g, tmp_path):
+    variable, start = g.variable(1.0)
+    y = g.ReadVariableOp(g.input("handle", tf2jax.resource), dtype="float32", after=[start])
+    graph_def = g.graph.to_graph_def()
+    graph_def.node.add(name="odd", op="Mystery")
+    session = load(graph_def, tmp_path).session
+    [handle] = session.run([variable.name])
+    assert session.run([y.name], {"handle": handle, "odd": 1}) == [1]
+    with pytest.raises(tf2jax.InvalidArgumentError, match="that an earlier run fetched"):
+        session.run([y.name], {"handle": b"a path", "odd": 1})
+
+
 def test_a_stray_byte_in_an_enum_name(tmp_path):
     text = b'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: \xff } } }'
     (tmp_path / "graph.pbtxt").write_bytes(text)

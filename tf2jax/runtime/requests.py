@@ -42,7 +42,7 @@ class Request:
         if self._engine.is_closed:
             raise CancelledError("the session is closed")
         # The output of an unknown op takes the dtype of what it is fed.
-        key = self._graph.version, self._is_typed or tuple([value.dtype for value in values])
+        key = self._graph.version, self._is_typed or tuple(self._dtypes(values))
         plan = self._plans.get(key) or self._plan(key, values)
         started = time.perf_counter()
         try:
@@ -63,9 +63,12 @@ class Request:
     def convert(self, values: Iterable[Any]) -> list[Any]:
         return list(map(feed_value, self._feeds, values))
 
-    def _plan(self, key: Hashable, values: Sequence[Any]) -> Function:
+    def _dtypes(self, values: Sequence[Any]) -> list[DType]:
         pairs = zip(self._feeds, values, strict=True)
-        dtypes = [tensor.dtype or as_dtype(value.dtype) for tensor, value in pairs]
+        return [tensor.dtype or as_dtype(value.dtype) for tensor, value in pairs]
+
+    def _plan(self, key: Hashable, values: Sequence[Any]) -> Function:
+        dtypes = self._dtypes(values)
         run = FunctionBody(self._graph, [*self._feeds], [*self._fetches], [*self._targets])
         with self._lock:
             if key not in self._plans:
@@ -75,7 +78,12 @@ class Request:
 
 def feed_value(tensor: Output, value: Any) -> Any:
     if tensor.dtype in (DType.resource, DType.variant) and not hasattr(value, "__array__"):
-        return value  # What an earlier run fetched.
+        if type(value) in (bytes, str, bool, int, float, list):
+            raise InvalidArgumentError(
+                f"feed {tensor.name!r}: expected a {tensor.dtype} that an earlier run fetched, "
+                f"not {type(value).__name__}"
+            )
+        return value
     try:
         return as_array(value, tensor.dtype)
     except InvalidArgumentError as error:
