@@ -12,6 +12,7 @@ import tf2jax
 from tests.ops.dsl import normal
 from tf2jax import Session
 from tf2jax.runtime import region, warmth
+from tf2jax.runtime.warmth import Warmth
 
 
 def test_a_shape_compiles_once(g, compiles):
@@ -123,3 +124,13 @@ def test_replaced_values_are_freed(g):
         session.run([y], {x: normal(4096)})
     gc.collect()
     assert len(jax.live_arrays()) <= before + 2
+
+
+@pytest.mark.parametrize(("period", "compiled"), [(4, 4), (30, 0)])
+def test_only_a_short_cycle_of_shapes_counts_as_steady(period, compiled):
+    warmth, hot = Warmth(node_count=1000, free_compiles=0, is_on_cpu=True), set()
+    for call in range(10 * period):
+        if warmth.should_compile(call % period, call):
+            hot.add(call % period)
+        warmth.record(call % period, 1e-3)
+    assert len(hot) == compiled

@@ -2,7 +2,7 @@
 
 A compile costs as much as hundreds of small NumPy calls. Shapes that come from the caller usually
 recur, so the first few compile at once, as long as most calls do bear that out. Others must prove
-themselves: by returning at a steady interval, or by having lost as much time on NumPy as a compile
+themselves: by returning at a short, steady interval, or by having lost as much time on NumPy as a compile
 would take.
 """
 
@@ -77,7 +77,8 @@ class Warmth:
         is_steady = history.streak >= (2 if gap == 1 else 3) + (2 if len(self._seen) > 3 else 0)
         # Going by the fastest run keeps a busy machine from making every shape look hot.
         lost = history.runs and history.runs * history.fastest * SHARE_SAVED
-        is_hot = is_steady or lost >= self._compile_seconds
+        # A long cycle, such as a decoder's growing cache, would compile all its shapes in one go.
+        is_hot = (is_steady and gap <= FREE_COMPILES) or lost >= self._compile_seconds
         if is_hot and not is_light(history.fastest):
             del self._seen[key]
             return True
