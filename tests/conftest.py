@@ -24,13 +24,14 @@ def mode(request, monkeypatch):
 
 @pytest.fixture
 def compiles(monkeypatch):
-    """A list that gains an item for each region that is traced."""
+    """A list that gains an item for each region that is traced for exact shapes."""
     seen = []
     original = Executable.__init__
 
     def counting(self, *args):
         original(self, *args)
-        seen.append(self)
+        if type(self) is Executable:  # Whether a bucket pays depends on timings.
+            seen.append(self)
 
     monkeypatch.setattr(Executable, "__init__", counting)
     return seen

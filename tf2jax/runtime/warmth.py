@@ -2,8 +2,8 @@
 
 A compile costs as much as hundreds of small NumPy calls. Shapes that come from the caller usually
 recur, so the first few compile at once, as long as most calls do bear that out. Others must prove
-themselves: by returning at a short, steady interval, or by having lost as much time on NumPy as a compile
-would take.
+themselves: by returning at a short, steady interval, or by having lost as much time on NumPy as a
+compile would take.
 """
 
 import contextlib
