@@ -68,6 +68,8 @@ def write_tf1_model(folder):
     found = g.LookupTableFindV2(table, b"b", np.int64(-1))
     g.Merge(*g.Switch(count, g.Greater(found, np.int64(0))), name="result")
 
+    path.operation.set_attr("_class", ["loc:@scale"])
+    path.operation.set_device("/job:a/device:CPU:0")
     meta_graph = scaling_meta_graph(g.graph)
     collections = meta_graph.collection_def
     collections["legacy_init_op"].node_list.value.append("fill")

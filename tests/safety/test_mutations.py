@@ -94,6 +94,14 @@ def test_a_handle_is_fed_beside_the_output_of_an_unknown_op(g, tmp_path):
         session.run([y.name], {"handle": b"a path", "odd": 1})
 
 
+def test_the_shape_of_a_variable_is_a_placeholder(g):
+    y, graph_def = g.read(g.variable(1.0)[0]), g.graph.to_graph_def()
+    next(node for node in graph_def.node if node.name == "v").attr["shape"].placeholder = "S"
+    graph = tf2jax.Graph()
+    graph.import_graph_def(graph_def)
+    assert graph.get_tensor_shape(y.name) == tf2jax.Shape()
+
+
 def test_a_stray_byte_in_an_enum_name(tmp_path):
     text = b'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: \xff } } }'
     (tmp_path / "graph.pbtxt").write_bytes(text)

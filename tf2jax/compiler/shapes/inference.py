@@ -77,7 +77,7 @@ class ShapeInference:
         while tensor not in self._handles and tensor not in seen:
             seen.add(tensor)
             operation = tensor.operation
-            if operation.defect:
+            if operation.defect or _is_unbound(operation):
                 break
             if operation.op_type == "VarHandleOp":
                 return [ShapeAndType(operation.attrs["shape"], operation.attrs["dtype"])]
@@ -132,7 +132,7 @@ class ShapeInference:
         operation = node.operation
         if operation.op_def is None or not operation.outputs or operation.defect:
             return None
-        if any(isinstance(node.attrs[name], AttrPlaceholder) for name in operation.op_def.attrs):
+        if _is_unbound(operation):
             return None
         if operation.op_type in CALLS or operation.op_type in operation.graph.library:
             return self._call(node)
@@ -168,6 +168,12 @@ class ShapeInference:
 
 def _producers(operation: Operation) -> list[Operation]:
     return [x.operation for x in operation.inputs if not is_back_edge(x.operation, operation)]
+
+
+def _is_unbound(operation: Operation) -> bool:
+    """Whether it has an attr that only the caller of a function can fill."""
+    names = operation.op_def.attrs if operation.op_def else ()
+    return any(isinstance(operation.attrs[name], AttrPlaceholder) for name in names)
 
 
 def _with_recorded_shapes(shapes: list[Dims], recorded: Any) -> list[Dims]:
