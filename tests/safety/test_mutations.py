@@ -7,6 +7,7 @@ import pytest
 
 import tf2jax
 from tests.api.model_files import scaling_graph
+from tests.building import Terse
 from tests.safety.fixtures import frozen_graph, write_tf2_model
 from tests.safety.targets import TARGETS, is_accepted
 from tf2jax.formats import checkpoint_v1
@@ -100,6 +101,19 @@ def test_the_shape_of_a_variable_is_a_placeholder(g):
     graph = tf2jax.Graph()
     graph.import_graph_def(graph_def)
     assert graph.get_tensor_shape(y.name) == tf2jax.Shape()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("_sources", 0), ("_sources", (0, 0)), ("_targets", "a"), ("_hidden", -9), ("_node", 1)],
+)
+def test_a_gradient_with_damaged_notes(tmp_path, name, value):
+    g = Terse(tf2jax.Graph())
+    x = g.input()
+    [dx] = g.graph.add_gradients([g.Neg(x)], [x])
+    dx.operation.set_attr(name, value)
+    with pytest.raises(tf2jax.InvalidArgumentError, match=name):
+        load(g.graph.to_graph_def(), tmp_path).run([dx.name], {"x": 1})
 
 
 def test_a_stray_byte_in_an_enum_name(tmp_path):

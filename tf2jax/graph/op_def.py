@@ -43,12 +43,12 @@ class ArgDef:
     def dtypes(self, attrs: Attrs) -> tuple[DType, ...]:
         """One dtype for each tensor that this argument stands for."""
         if self.type_list_attr:
-            dtypes: tuple[DType, ...] = _required(attrs, self.type_list_attr, "list(type)")
+            dtypes: tuple[DType, ...] = required_attr(attrs, self.type_list_attr, "list(type)")
             return dtypes
-        dtype = self.dtype or _required(attrs, self.type_attr, "type")
+        dtype = self.dtype or required_attr(attrs, self.type_attr, "type")
         if not self.number_attr:
             return (dtype,)
-        count: int = _required(attrs, self.number_attr, "int")
+        count: int = required_attr(attrs, self.number_attr, "int")
         if not 0 <= count <= MAX_LIST_LENGTH:
             raise InvalidArgumentError(f"attr {self.number_attr!r} is {count}: not a list length")
         return (dtype,) * count
@@ -287,7 +287,7 @@ class OpDef:
         return proto
 
 
-def _required(attrs: Attrs, name: str, kind: str) -> Any:
+def required_attr(attrs: Attrs, name: str, kind: str) -> Any:
     value = attrs.get(name)
     if value is None:
         raise InvalidArgumentError(f"attr {name!r} ({kind}) is missing")
@@ -298,9 +298,9 @@ def _required(attrs: Attrs, name: str, kind: str) -> Any:
 
 def _known_size(arg: ArgDef, attrs: Attrs) -> int | None:
     if arg.number_attr in attrs:
-        return int(_required(attrs, arg.number_attr, "int"))
+        return int(required_attr(attrs, arg.number_attr, "int"))
     if arg.type_list_attr in attrs:
-        return len(_required(attrs, arg.type_list_attr, "list(type)"))
+        return len(required_attr(attrs, arg.type_list_attr, "list(type)"))
     return None if arg.is_list else 1
 
 

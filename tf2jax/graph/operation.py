@@ -8,7 +8,7 @@ from tf2jax.errors import Error, InvalidArgumentError, NotFoundError, OutOfRange
 from tf2jax.formats.attr_values import Attr, Shape, attr_bytes
 from tf2jax.graph.attr_kinds import coerce, element_kind, has_kind, kind_of
 from tf2jax.graph.node_attrs import NodeAttrs
-from tf2jax.graph.op_def import ArgDef, OpDef
+from tf2jax.graph.op_def import ArgDef, OpDef, required_attr
 from tf2jax_protos import graph_pb2
 
 if TYPE_CHECKING:
@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 
 # How many outputs a node may be taken to have when its op does not say.
 _MAX_GUESSED_OUTPUTS = 1 << 14
+# What we write on our own gradient nodes. No OpDef declares these, and a file may hold anything.
+_GRADIENT_NOTES = {
+    "_sources": "list(int)",
+    "_targets": "list(int)",
+    "_hidden": "int",
+    "_node": "string",
+    "_forward": "string",
+}
 
 
 class Input(NamedTuple):
@@ -118,6 +126,8 @@ class Operation:
             if not self.outputs_are_known:
                 self.op_def.output_dtypes(self.attrs)
             self.check_inputs(self.inputs)
+        if self.op_type == "SymbolicGradient":
+            self._check_gradient_notes()
         self.mark_checked()
 
     def check_inputs(self, inputs: Sequence[Output], *, refs: bool = False) -> None:
@@ -246,6 +256,14 @@ class Operation:
         for field in ("experimental_debug_info", "experimental_type"):
             if self.original is not None and self.original.HasField(field):
                 getattr(node, field).CopyFrom(getattr(self.original, field))
+
+    def _check_gradient_notes(self) -> None:
+        for name, kind in _GRADIENT_NOTES.items():
+            if name in self.attrs:
+                required_attr(self.attrs, name, kind)
+        sources, hidden = self.attrs.get("_sources", self.outputs), self.attrs.get("_hidden", 0)
+        if len(sources) != len(self.outputs) or hidden < 0:
+            raise InvalidArgumentError("its attrs '_sources' and '_hidden' do not fit it")
 
     def _make_outputs(self, attrs: NodeAttrs) -> list[Output]:
         outputs: list[Output] = []
