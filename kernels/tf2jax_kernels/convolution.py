@@ -17,6 +17,7 @@ from tf2jax_kernels import onednn, winograd
 from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, is_within, namespace
 from tf2jax_kernels.depthwise import sum_of_taps
+from tf2jax_kernels.derivatives import differentiated_as
 from tf2jax_kernels.products import as_operand, cast, matmul, operand_dtype, sum_dtype
 from tf2jax_kernels.target import current_target
 from tf2jax_kernels.windows import Window, patches, taps, xla_convolution
@@ -38,7 +39,8 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
         return by_xla(x, filters, window)
     by_library = onednn.accepts(x, filters) and suits_library(x, filters, window)
     if by_library and (result := onednn.convolve(x, filters, window)) is not None:
-        return onednn.differentiated_as(lambda x, w: convolve(x, w, window), result, [x, filters])
+        plain = onednn.permitting(None)(functools.partial(convolve, window=window))
+        return differentiated_as(plain, result, x, filters)
     if _may_prepare(x, filters):
         result = _with_prepared_filters(x, filters, window)
         if result is not None:

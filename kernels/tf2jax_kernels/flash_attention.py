@@ -15,9 +15,10 @@ from jax import lax
 
 from tf2jax_kernels.arrays import Array, is_within
 from tf2jax_kernels.attention import Step, Steps, apply_steps, reference
+from tf2jax_kernels.derivatives import differentiated_as
 from tf2jax_kernels.products import HALVES, operand_dtype
 from tf2jax_kernels.target import current_target
-from tf2jax_kernels.unmeasured import differentiated_as, is_on
+from tf2jax_kernels.unmeasured import is_on
 
 _MOST_FEATURES = 128
 _MOST_BIAS = 16.0  # Beyond it, sixteen bits round a bias too coarsely.
@@ -54,7 +55,8 @@ def attend(query: Array, key: Array, value: Array, before: Steps, after: Steps) 
 
     kinds, count = [step.kind for step in (*before, *after)], len(before)
     operands = [step[1:] for step in (*before, *after)]
-    return differentiated_as(plain, fast, query, key, value, operands)
+    inputs = query, key, value, operands
+    return differentiated_as(plain, fast(*lax.stop_gradient(inputs)), *inputs)
 
 
 def _affine(steps: Steps) -> tuple[Array, Array]:

@@ -12,19 +12,18 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.custom_derivatives import SymbolicZero
 
 from tf2jax_kernels.ahead import is_weight, prepared
-from tf2jax_kernels.arrays import Array, is_traced, namespace
+from tf2jax_kernels.arrays import Array, is_traced, is_within, namespace
+from tf2jax_kernels.threads import on_new_thread
 from tf2jax_kernels.windows import Window, patches, xla_convolution
 
 _TARGET = "__onednn$convolution"
@@ -72,7 +71,9 @@ def is_permitted() -> bool:
 
 
 def accepts(*arrays: Array) -> bool:
-    return is_permitted() and is_traced(*arrays) and all(x.dtype == np.float32 for x in arrays)
+    if not is_permitted() or not is_traced(*arrays):
+        return False
+    return all(x.dtype == np.float32 and is_within(x.size, 1) for x in arrays)
 
 
 def may_activate() -> bool:
@@ -140,36 +141,16 @@ def convolve(
     return call.run(*map(lax.stop_gradient, operands))
 
 
-def differentiated_as(
-    reference: Callable[..., Array], result: Array, inputs: Sequence[Any]
-) -> Array:
-    """`result`, which equals `reference(*inputs)`. Under differentiation that takes its place."""
-    traced = {at: value for at, value in enumerate(inputs) if is_traced(value)}
-
-    @jax.custom_jvp
-    def choose(result: Array, traced: dict[int, Array]) -> Array:
-        return result
-
-    def differentiate(primals: Any, tangents: Any) -> Any:
-        changes = {at: t for at, t in tangents[1].items() if type(t) is not SymbolicZero}
-
-        def function(moving: dict[int, Array]) -> Array:
-            with permitting(None):
-                return reference(*(dict(enumerate(inputs)) | primals[1] | moving).values())
-
-        return jax.jvp(function, [{at: primals[1][at] for at in changes}], [changes])
-
-    choose.defjvp(differentiate, symbolic_zeros=True)
-    return choose(result, traced)
-
-
-def _probe[Key, Answer](function: Callable[[Key], Answer]) -> Callable[[Key], Answer]:
+def _probe[Key, Answer](function: Callable[[Key], Answer]) -> Callable[[Key], Answer | None]:
     """Remembers answers, and finds them on a thread that is outside the caller's trace."""
 
     @functools.lru_cache(maxsize=4096)
-    def answer(key: Key) -> Answer:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(function, key).result()
+    def answer(key: Key) -> Answer | None:
+        try:
+            future = on_new_thread(function, key)
+        except RuntimeError:  # Before 3.12.3, Python starts none once the main thread has ended.
+            return None
+        return future.result()
 
     return answer
 

@@ -13,8 +13,9 @@ from jax import lax
 
 from tf2jax_kernels.ahead import is_weight, prepared
 from tf2jax_kernels.arrays import Array, is_within, namespace
+from tf2jax_kernels.derivatives import differentiated_as
 from tf2jax_kernels.target import current_target
-from tf2jax_kernels.unmeasured import differentiated_as, is_on
+from tf2jax_kernels.unmeasured import is_on
 
 _LEAST_ROWS = 256  # Smaller products are bound by launches, of which this form has more.
 _TOP = 15
@@ -31,7 +32,8 @@ def suits(a: Array, b: Array) -> bool:
 
 def product(a: Array, weights: Array) -> Array:
     parts = (prepared(part, weights) for part in (_halves, _column_scales, _allowance))
-    return differentiated_as(lambda a, b, *_: a @ b, _guarded, a, weights, *parts)
+    result = _guarded(*map(lax.stop_gradient, (a, weights, *parts)))
+    return differentiated_as(jnp.matmul, result, a, weights)
 
 
 def _guarded(a: Array, b: Array, halves: Array, column_scales: Array, allowance: Array) -> Array:

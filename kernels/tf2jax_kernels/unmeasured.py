@@ -1,12 +1,6 @@
 """The switch for paths that are meant for GPUs and have never run on one."""
 
 import os
-from collections.abc import Callable
-from typing import Any
-
-import jax
-
-from tf2jax_kernels.arrays import Array
 
 VARIABLE = "TF2JAX_UNMEASURED"
 PATHS = ("attention", "cache", "loops", "merged", "scaled")
@@ -20,12 +14,3 @@ def requested() -> set[str]:
 def is_on(path: str) -> bool:
     """It holds for every platform, so that a CPU can test the path."""
     return path in requested()
-
-
-def differentiated_as(
-    plain: Callable[..., Array], fast: Callable[..., Array], *arguments: Any
-) -> Array:
-    """`fast(*arguments)`, with the derivatives of `plain`."""
-    function = jax.custom_jvp(fast)
-    function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
-    return function(*arguments)

@@ -100,6 +100,11 @@ def test_a_residual_block(g, calls):
     assert calls([y, g.Neg(x)], IMAGE) == expected((1, "RELU"), (2, "RELU"))
 
 
+def test_a_residual_that_is_the_layers_own_input_is_not_overwritten(g, calls):
+    x = g.Tanh(g.input())
+    assert calls([g.AddV2(convolution(g, x), x)], IMAGE) == expected((2, ""))
+
+
 def test_two_layers_that_meet(g, calls):
     x = g.input()
     y = g.Relu(g.AddV2(convolution(g, x), convolution(g, x, seed=1)))
@@ -167,6 +172,12 @@ def test_an_input_that_is_not_finite_survives(g, calls, activate, bad):
 def test_a_nan_made_on_the_way_survives(g, calls):
     y = g.Relu(convolution(g, g.Sqrt(g.input())))
     assert calls([y], np.where(IMAGE < -2.5, -1, abs(IMAGE))) == expected((1, ""))
+
+
+def test_a_nan_from_an_overflow_of_sixteen_bits_survives(g, calls):
+    narrowed, x = g.Cast(g.Cast(g.input(), DstT="float16"), DstT="float32"), IMAGE.copy()
+    x[0, 5, 5] = 1e5
+    assert calls([g.Relu(convolution(g, narrowed))], x) == expected((1, ""))
 
 
 def test_a_nan_among_the_weights_survives(g, calls):

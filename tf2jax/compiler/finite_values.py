@@ -31,6 +31,8 @@ def finite_values(block: Block) -> set[Value]:
             keeps_finite = _is_literal(node.inputs[1]) and bool(np.all(node.inputs[1].constant))
         else:
             keeps_finite = node.op in _KEEPS_FINITE and not node.attrs.get("is_training")
+        # Sixteen bits overflow on everyday values.
+        keeps_finite &= not any(y.dtype.is_floating and y.dtype.size < 4 for y in node.outputs)
         if keeps_finite and all(
             x in finite or x.dtype.is_integer or x.dtype is DType.bool for x in node.inputs
         ):

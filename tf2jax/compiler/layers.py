@@ -24,6 +24,7 @@ from tf2jax_kernels import onednn
 from tf2jax_kernels.ahead import derived, is_weight, reshaped, transposed
 from tf2jax_kernels.arrays import Array, is_traced
 from tf2jax_kernels.convolution import suits_library
+from tf2jax_kernels.derivatives import differentiated_as
 from tf2jax_kernels.windows import Window
 
 _CONVOLUTIONS = {"Conv2D": 4, "Conv3D": 5, "DepthwiseConv2dNative": 4}
@@ -72,7 +73,8 @@ class Layer:
             result = None  # The nodes will raise it, under their own names.
         if result is None:
             return separately(*inputs)
-        return [onednn.differentiated_as(lambda *xs: separately(*xs)[0], result, inputs)]
+        plain = onednn.permitting(None)(lambda *xs: separately(*xs)[0])
+        return [differentiated_as(plain, result, *inputs)]
 
     def _as_one(self, given: Mapping[Value, Any]) -> Array | None:
         first, *rest = self.steps

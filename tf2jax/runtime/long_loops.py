@@ -11,6 +11,7 @@ import numpy as np
 
 from tf2jax.compiler.fuel import FULL, STOP
 from tf2jax.limits import check_deadline
+from tf2jax_kernels.threads import on_new_thread
 
 _CHUNK_SECONDS = 0.05
 _POLL_SECONDS = 0.02
@@ -67,11 +68,12 @@ def run_watched(executable: Callable[..., Any], arguments: Sequence[Any]) -> tup
         finally:
             del _supplies[ticket]
 
-    with concurrent.futures.ThreadPoolExecutor(1, "tf2jax-loop") as worker:
-        try:
-            future = worker.submit(call)
-            while concurrent.futures.wait([future], _POLL_SECONDS).not_done:
-                check_deadline()
-        finally:
-            supply.is_stopped = True
-    return future.result(), supply.was_needed
+    futures = []
+    try:
+        futures.append(on_new_thread(call))
+        while concurrent.futures.wait(futures, _POLL_SECONDS).not_done:
+            check_deadline()
+    finally:
+        supply.is_stopped = True
+        concurrent.futures.wait(futures)
+    return futures[0].result(), supply.was_needed

@@ -206,7 +206,9 @@ def test_an_activation_keeps_a_nan_and_the_callers_export_is_portable(g, loaded)
     assert "custom_call" not in exported.mlir_module()
     with jax.disable_jit():
         unjitted = predict(image)
-    for y in predict(image), exported.call(image), unjitted:
+    any_batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 32, 32, 32"), np.float32)
+    symbolic = jax.export.export(predict)(any_batch)
+    for y in predict(image), exported.call(image), symbolic.call(image), unjitted:
         assert np.isnan(y).sum() == 9 * 32
 
 

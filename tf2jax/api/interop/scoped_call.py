@@ -12,6 +12,8 @@ from typing import Any
 
 import jax
 from jax.extend import core
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir
 
 from tf2jax_kernels.options import compiler_options
@@ -106,6 +108,11 @@ def _run(*arguments: Any, call: ScopedCall) -> Any:
 def _lower(context: Any, *arguments: Any, call: ScopedCall) -> Any:
     if call.plain and not _is_for_this_cpu(context.module_context):
         call = call.plain
+    # The symbolic sizes of a caller's export are as wide as its integers.
+    wide = ir.RankedTensorType.get([], ir.IntegerType.get_signless(64))
+    context = context.replace(
+        dim_var_values=[stablehlo.convert(wide, size) for size in context.dim_var_values]
+    )
     with call.scope():
         return mlir.lower_fun(call.evaluate, multiple_results=True)(context, *arguments)
 
