@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -241,6 +243,15 @@ class TestConcurrentComponents:
         assert values(sync_pair, loop(1.0, 2.0)) == [13, 14]
         with pytest.raises(InvalidArgumentError, match="no other component will"):
             loop(1.0, 6.0)
+
+    def test_threads_keep_to_their_own_members(self, sync_pair):
+        def total(n):
+            with sync_pair:
+                x = sync_pair.pack([n, 1000 * n])
+                return values(sync_pair, all_reduce(sync_pair.context.ops, x))
+
+        with ThreadPoolExecutor(4) as threads:
+            assert list(threads.map(total, range(200))) == [[1001 * n] * 2 for n in range(200)]
 
     def test_members_must_agree(self, sync_pair):
         with pytest.raises(InvalidArgumentError, match="another member's is"):

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -122,6 +124,40 @@ class TestCollectives:
         with pytest.raises(InvalidArgumentError, match="bad"):
             session.run(sums, {x: np.nan})
         assert session.run(sums, {x: 2.0}) == [4, 4]
+
+    def test_runs_at_the_same_time_keep_to_their_own_members(self, g):
+        x, session = g.input(), Session(g.graph)
+        terms = [g.Mul(x, factor, device=cpu(at)) for at, factor in enumerate([1.0, 1000.0])]
+        sums = [all_reduce(g, y, device=y.operation.device) for y in terms]
+        with ThreadPoolExecutor(4) as threads:
+            found = threads.map(lambda n: session.run(sums, {x: float(n)}, timeout=60), range(200))
+        assert list(found) == [[1001 * n] * 2 for n in range(200)]
+
+    def test_members_may_be_in_different_runs(self, g):
+        x, session = g.input(), Session(g.graph)
+        sums = [all_reduce(g, x, device=cpu(at)) for at in (0, 0, 1, 1)]
+        with ThreadPoolExecutor(4) as threads:
+            found = threads.map(
+                lambda y, value: session.run([y], {x: value}, timeout=60), sums, [1, 1, 4, 4]
+            )
+        assert list(found) == [[5]] * 4
+
+    def test_members_that_fall_back_to_one_device_still_meet(self, g):
+        sums = [all_reduce(g, at + 1.0, device=f"/cpu:{at + 8}") for at in range(2)]
+        assert Session(g.graph, soft_placement=True).run(sums) == [3, 3]
+
+    @pytest.mark.parametrize("version", [1, 2])
+    def test_keys_can_be_used_again_only_in_order(self, g, version):
+        def reduce(x, **options):
+            if version == 1:
+                return all_reduce(g, x, **options)
+            return g.CollectiveReduceV2(x, 2, 1, 1, merge_op="Add", final_op="Id", **options)
+
+        firsts = [reduce(at + 1.0, device=cpu(at)) for at in range(2)]
+        seconds = [reduce(10.0, device=y.operation.device, after=[y.operation]) for y in firsts]
+        assert Session(g.graph).run(firsts + seconds) == [3, 3, 20, 20]
+        with pytest.raises(InvalidArgumentError, match="instance_key of its own"):
+            Session(g.graph).run(firsts + [reduce(10.0, device=cpu(at)) for at in range(2)])
 
     def test_a_missing_member_meets_a_timeout(self, g):
         session = Session(g.graph)

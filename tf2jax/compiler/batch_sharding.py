@@ -38,9 +38,8 @@ def stage_across(
 def _stage_apart(split: NamedSharding, examples: Examples, function: Any, rows: int) -> list[Any]:
     def on_one_device(*parts: Any) -> tuple[list[Any], Any]:
         with collecting_checks() as checks:
-            return examples.call(function, parts), jnp.atleast_1d(
-                checks.passed()
-            ) if checks.conditions else None
+            results = examples.call(function, parts)
+        return results, jnp.atleast_1d(checks.passed()) if checks.conditions else None
 
     total, spec = rows * split.mesh.size, PartitionSpec(*split.spec)
     padded = [

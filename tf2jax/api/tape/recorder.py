@@ -13,8 +13,8 @@ from tf2jax.errors import Error, InvalidArgumentError, UnimplementedError
 from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.ops.resources import ResourceStore
 from tf2jax.runtime.eager.backends import UNPACK, Invocation
-from tf2jax.runtime.eager.calls import freeze
-from tf2jax.runtime.eager.context import MAX_CALLS, Context
+from tf2jax.runtime.eager.calls import MAX_CALLS, freeze
+from tf2jax.runtime.eager.context import Context
 from tf2jax.runtime.eager.execution import ExecutionContext
 from tf2jax.runtime.eager.handle import TensorHandle
 from tf2jax.runtime.eager.parallel import ParallelDevice

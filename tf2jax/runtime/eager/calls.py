@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax.compiler.calls import CALLS
 from tf2jax.compiler.evaluator import Function, host_routine, host_step
 from tf2jax.compiler.pipeline import lower_call, lower_function
 from tf2jax.compiler.program import Block, walk
@@ -26,7 +27,6 @@ MAX_CALLS = 4096
 SMALL = 1 << 12
 """On the CPU, NumPy finishes an op on this many elements before XLA has dispatched it."""
 
-_CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
 _PLAIN_ATTRS = frozenset({bool, int, str, bytes, DType, type(None)})
 
 
@@ -48,7 +48,7 @@ def resolve_call(
     except InvalidArgumentError as error:
         raise error.within(f"op {name}") from None
     site = Site(name, name, definition, complete, definition.output_dtypes(complete))
-    reference = complete["f"] if name in _CALL_OPS else FunctionRef(name, complete)
+    reference = complete["f"] if name in CALLS else FunctionRef(name, complete)
     if (function := library.find(reference.name)) is None:
         return site, reference, None
     body = function.instantiate(reference.attrs)

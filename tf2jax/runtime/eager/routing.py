@@ -6,6 +6,7 @@ import threading
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tf2jax.compiler.calls import CALLS
 from tf2jax.compiler.evaluator import Function, to_host
 from tf2jax.compiler.passes import apply_part_passes, apply_passes
 from tf2jax.compiler.scope import Site
@@ -23,7 +24,7 @@ from tf2jax.runtime.eager.functions import needed_by
 from tf2jax.runtime.eager.handle import TensorHandle
 from tf2jax.runtime.eager.placement import placed
 from tf2jax.runtime.multi_device.layout import Layout, lay_out_function
-from tf2jax.runtime.multi_device.operations import CALLS, CASES, IFS, WHILES
+from tf2jax.runtime.multi_device.operations import CASES, IFS, WHILES
 from tf2jax.runtime.multi_device.placer import Directory
 from tf2jax.runtime.multi_device.rendezvous import HostMember, Rendezvous
 from tf2jax.runtime.multi_device.spread import Spreader

@@ -7,19 +7,20 @@ without making a cycle, and without making anything wait for a collective that i
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tf2jax.compiler.lowering import function_effects
 from tf2jax.compiler.schedule import ancestors
 from tf2jax.dtypes import DType
+from tf2jax.errors import InvalidArgumentError
 from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.graph import Graph, Operation, Output
 from tf2jax.ops.groups import COLLECTIVES
 from tf2jax.ops.rules import Effect
 from tf2jax.runtime.devices import Device
 from tf2jax.runtime.multi_device.clusters import Cluster, Clustering
-from tf2jax.runtime.multi_device.operations import CASES, IFS, WHILES, Sources, callees
+from tf2jax.runtime.multi_device.operations import CASES, IFS, WHILES, Sources, callees, membership
 from tf2jax.runtime.multi_device.parts import Extraction
 from tf2jax.runtime.multi_device.placer import Directory, Placer
 
@@ -135,6 +136,7 @@ class _Cutter:
         self._drafts: dict[Step, _Draft] = {}
         self._open: dict[tuple[Device, int, frozenset[Step]], _Draft] = {}
         self._homes: dict[Operation, _Draft] = {}
+        self._members: dict[Hashable, Step] = {}  # the latest collective in each place of a group
         # Handles may be aliases, so all the state of a device counts as one.
         self._last_write: dict[Device, Step] = {}
         self._reads: dict[Device, set[Step]] = defaultdict(set)
@@ -170,12 +172,26 @@ class _Cutter:
         else:
             draft = self._part(device, after)
             draft.operations += operations
+        if is_collective and (place := membership(first)) is not None:
+            self._claim((device, place), draft)
         self._homes.update(dict.fromkeys(operations, draft))
         for state in states:
             if effect is Effect.WRITES:
                 self._last_write[state], self._reads[state] = draft.step, set()
             else:
                 self._reads[state].add(draft.step)
+
+    def _claim(self, place: Hashable, draft: _Draft) -> None:
+        """Two that could run at once might meet each other, or each other's counterparts."""
+        earlier = self._members.get(place, draft.step)
+        if earlier not in draft.blockers:
+            pair = earlier.operation, draft.step.operation
+            names = " and ".join(repr(operation.name) for operation in pair if operation)
+            raise InvalidArgumentError(
+                f"collectives {names} have the same device and keys, and neither waits for the "
+                "other; give each an instance_key of its own, or add a control input"
+            )
+        self._members[place] = draft.step
 
     def _state_used(
         self, operations: list[Operation], device: Device, is_collective: bool

@@ -1,39 +1,38 @@
 """What placement needs to know about single operations and tensors."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
+from typing import Any
 
+from tf2jax.compiler.calls import called_body
 from tf2jax.compiler.schedule import SWITCH
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error
-from tf2jax.formats.attr_values import FunctionRef
 from tf2jax.graph.function import FunctionBody
 from tf2jax.graph.graph import Operation, Output
 from tf2jax.ops.registry import find_rule
 from tf2jax.ops.resources import ANONYMOUS
 from tf2jax.ops.rules import Effect
 
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 IFS = ("If", "StatelessIf")
 CASES = ("Case", "StatelessCase")
 WHILES = ("While", "StatelessWhile")
 COPIES = ("Identity", "RefIdentity", "IdentityN")
 _FUNCTION_ATTRS = {
-    **dict.fromkeys(CALLS, ("f",)),
     **dict.fromkeys(IFS, ("then_branch", "else_branch")),
     **dict.fromkeys(WHILES, ("cond", "body")),
 }
 _LITERALS = ("Const", "HostConst", "Placeholder", "PlaceholderV2")
+_KEYS = ("group_key", "instance_key", "communicator", "shared_name")
+_SIZES = ("group_size", "num_devices")
 _LOOKUPS = ("VarHandleOp", "Variable", "VariableV2")
 
 
 def callees(operation: Operation) -> list[FunctionBody]:
     """The bodies of a call, of a conditional's branches, or of a loop's condition and step."""
     op, library = operation.op_type, operation.graph.library
-    if (op not in _FUNCTION_ATTRS and op not in CASES and op not in library) or operation.defect:
-        return []
-    if op in library:
-        references = [FunctionRef(op, operation.attrs)]
-    elif op in CASES:
+    if (op not in _FUNCTION_ATTRS and op not in CASES) or operation.defect:
+        return [body] if (body := called_body(operation)) else []
+    if op in CASES:
         references = operation.attrs["branches"]
     else:
         references = [operation.attrs[name] for name in _FUNCTION_ATTRS[op]]
@@ -70,6 +69,20 @@ def _effect_of_bodies(bodies: list[FunctionBody]) -> Effect:
             pending += inner - seen
             seen |= inner
     return most
+
+
+def membership(collective: Operation) -> Hashable | None:
+    """What is the same for collectives that claim one place in one group; None if it is of one."""
+    assert collective.op_def is not None
+    given: dict[str, Any] = dict(collective.attrs)
+    for arg, tensor in zip(collective.op_def.inputs, collective.inputs, strict=False):
+        if arg.name in (*_KEYS, *_SIZES):
+            source = tensor.operation
+            is_literal = source.op_type == "Const" and not source.defect
+            given[arg.name] = str(source.attrs["value"].array) if is_literal else tensor
+    if any(str(given.get(name)) == "1" for name in _SIZES):
+        return None
+    return collective.device, *map(given.get, _KEYS)
 
 
 class Sources:

@@ -58,9 +58,8 @@ class Extraction:
         given = self._sources.given
         if tensor.operation not in self._own or tensor in given:
             tensor = self._sources.origin(tensor)
-        if (tensor not in given and tensor.operation in self._own) or self._sources.is_repeated(
-            tensor
-        ):
+        is_own = tensor not in given and tensor.operation in self._own
+        if is_own or self._sources.is_repeated(tensor):
             return self._twin(tensor.operation).outputs[tensor.index]
         if tensor not in self.imports:
             dtype = self._dtypes.get(tensor) or _dtype(tensor)

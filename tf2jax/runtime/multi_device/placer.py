@@ -41,10 +41,8 @@ class Directory:
     def confines(self, operations: Iterable[Operation], device: Device) -> bool:
         """Whether the operations, and all that they call, can be one program on `device`."""
         for operation in operations:
-            if operation.op_type in self._alone or self.find(operation, device) not in (
-                None,
-                device,
-            ):
+            is_here = self.find(operation, device) in (None, device)
+            if operation.op_type in self._alone or not is_here:
                 return False
             if not self.confines_callees(operation, device):
                 return False

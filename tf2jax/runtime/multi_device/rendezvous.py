@@ -4,8 +4,8 @@ import contextlib
 import time
 from collections.abc import Hashable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,61 +29,77 @@ def at_position(index: int) -> Iterator[None]:
         _position.reset(token)
 
 
-class _Arrival(NamedTuple):
+@dataclass(eq=False)
+class _Arrival:
     seat: tuple[Any, ...]
     meeting: Meeting
     value: np.ndarray
     team: Team
-
-
-@dataclass
-class _Room:
-    arrivals: list[_Arrival] = field(default_factory=list)
-    is_full: bool = False
+    group: list["_Arrival"] | None = None
 
 
 class Rendezvous:
-    """One for each session or context. A failed collective leaves nothing behind."""
+    """One for each session or context. A failed collective leaves nothing behind.
+
+    Calls that run at the same time have the same keys. So a member meets those of its own call, and
+    others only once that call can go no further alone.
+    """
 
     def __init__(self) -> None:
-        self._rooms: dict[Hashable, _Room] = {}
+        self._waiting: dict[Hashable, list[_Arrival]] = {}
 
     def meet(self, arrival: _Arrival) -> list[_Arrival]:
-        meeting, team = arrival.meeting, arrival.team
-        key = tuple(np.asarray(part).item() for part in meeting.keys)
+        key = tuple(np.asarray(part).item() for part in arrival.meeting.keys)
         with changed:
-            room = self._rooms.setdefault(key, _Room())
-            room.arrivals.append(arrival)
-            first = room.arrivals[0].meeting
-            if len(room.arrivals) == meeting.size or meeting.size != first.size:
-                del self._rooms[key]
-                room.is_full = True
-                for other in room.arrivals[:-1]:
-                    other.team.busy += 1
-                changed.notify_all()
-                return room.arrivals
-            team.busy -= 1
+            self._waiting.setdefault(key, []).append(arrival)
+            arrival.team.busy -= 1
+            changed.notify_all()
             try:
-                _wait(room, meeting, team)
+                return self._wait(key, arrival)
             finally:
-                if not room.is_full:
-                    team.busy += 1
-                    room.arrivals = [other for other in room.arrivals if other is not arrival]
-                    if not room.arrivals:
-                        del self._rooms[key]
-            return room.arrivals
+                if arrival.group is None:
+                    self._release(key, [arrival])
 
+    def _wait(self, key: Hashable, arrival: _Arrival) -> list[_Arrival]:
+        meeting, team, started = arrival.meeting, arrival.team, time.monotonic()
+        while arrival.group is None:
+            if not team.busy and not team.is_closed:
+                team.shared.add(key)
+            group = self._candidates(key, arrival)[: meeting.size]
+            if len(group) == meeting.size or any(x.meeting.size != meeting.size for x in group):
+                group.sort(key=self._waiting[key].index)
+                for member in group:
+                    member.group = group
+                self._release(key, group)
+                return group
+            team.check()
+            progress = f"only {len(group)} of its group of {meeting.size} have come"
+            if team.is_closed and not team.busy:
+                raise InvalidArgumentError(f"{progress}, and no other component will")
+            if 0 < meeting.timeout < time.monotonic() - started:
+                raise DeadlineExceededError(f"after {meeting.timeout:g} s, {progress}")
+            changed.wait(_POLL_SECONDS)
+        return arrival.group
 
-def _wait(room: _Room, meeting: Meeting, team: Team) -> None:
-    started = time.monotonic()
-    while not room.is_full:
-        team.check()
-        progress = f"only {len(room.arrivals)} of its group of {meeting.size} have come"
-        if team.is_closed and not team.busy:
-            raise InvalidArgumentError(f"{progress}, and no other component will")
-        if 0 < meeting.timeout < time.monotonic() - started:
-            raise DeadlineExceededError(f"after {meeting.timeout:g} s, {progress}")
-        changed.wait(_POLL_SECONDS)
+    def _candidates(self, key: Hashable, arrival: _Arrival) -> list[_Arrival]:
+        waiting, team = self._waiting[key], arrival.team
+        group = [arrival, *(x for x in waiting if x.team is team and x is not arrival)]
+        for other in waiting if key in team.shared else ():
+            # One from the same place belongs to another execution of the collective.
+            place = other.seat, other.meeting.rank
+            rivals = (x for x in group if (x.seat, x.meeting.rank) == place)
+            is_free = all(x.team is other.team for x in rivals)
+            if other.team is not team and key in other.team.shared and is_free:
+                group.append(other)
+        return group
+
+    def _release(self, key: Hashable, arrivals: list[_Arrival]) -> None:
+        for arrival in arrivals:
+            self._waiting[key].remove(arrival)
+            arrival.team.busy += 1
+        if not self._waiting[key]:
+            del self._waiting[key]
+        changed.notify_all()
 
 
 class HostMember(Member):

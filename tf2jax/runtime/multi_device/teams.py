@@ -2,12 +2,14 @@
 
 import contextlib
 import contextvars
+import functools
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from tf2jax.errors import CancelledError
 from tf2jax.limits import check_deadline
+from tf2jax_kernels.threads import on_new_thread
 
 changed = threading.Condition()
 """Guards every team and every rendezvous. It is never held while an op runs."""
@@ -25,6 +27,7 @@ class Team:
     def __init__(self, is_closed: bool) -> None:
         self.is_closed = is_closed
         self.busy = 1  # the threads that are not waiting for another
+        self.shared: set[Hashable] = set()  # the keys of collectives that need other teams
         self.error: BaseException | None = None
 
     def fail(self, error: BaseException) -> None:
@@ -108,7 +111,11 @@ class _Run:
         if self._workers:  # The last worker hands its place to the thread that waits in `finish`.
             self._team.busy += len(ready) - 1
         for index in ready[1:]:
-            _threads.submit(contextvars.copy_context().run, self._work, index)
+            work = functools.partial(contextvars.copy_context().run, self._work, index)
+            try:
+                _threads.submit(work)
+            except RuntimeError:  # The main thread has ended.
+                on_new_thread(work)
         if not ready:
             changed.notify_all()
         return ready[0] if ready else None
