@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 
@@ -46,3 +47,19 @@ def test_few_are_kept_and_closing_frees_them(g, wide, monkeypatch):
         kept = session._engine.workspaces._kept
         assert len(kept) == 2
     assert not kept
+
+
+def test_a_call_that_runs_out_of_memory_does_not_fail_the_next():
+    def function(x):
+        return [jax.numpy.sort(x[:, None] * x).sum()]
+
+    def call(size):
+        x = np.ones(size, np.float32)
+        traced = workspace.with_workspace(jax.jit(function).trace(x), slots, sharding)
+        return float(spaces.call(traced.lower().compile(), slots, [x])[0])
+
+    sharding, slots = jax.sharding.make_single_device_sharding(jax.devices("cpu")[0]), (1 << 20,)
+    spaces = workspace.Workspaces(sharding)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="Out of memory"):
+        call(1 << 24)  # more than a process can address
+    assert call(4) == 16

@@ -113,18 +113,26 @@ class Workspaces:
         self._lock = threading.Lock()
 
     def call(self, function: Callable[..., Any], slots: Slots, arguments: Sequence[Any]) -> Any:
-        with self._lock:
-            at = next((at for at, (own, _) in enumerate(self._kept) if own == slots), None)
-            if at is not None:
-                _, spares = self._kept[at]
-                del self._kept[at]
-        if at is None:
+        if (spares := self._take(slots)) is None:
             blanks = [np.zeros(_length(slot), np.int32) for slot in slots]
             spares = jax.device_put(blanks, self._sharding, may_alias=False)
         results, spares = function(*arguments, spares)
         with self._lock:
             self._kept.append((slots, spares))
         return results
+
+    def _take(self, slots: Slots) -> list[jax.Array] | None:
+        with self._lock:
+            at = next((at for at, (own, _) in enumerate(self._kept) if own == slots), None)
+            if at is None:
+                return None
+            _, spares = self._kept[at]
+            del self._kept[at]
+        try:
+            spares[0].block_until_ready()
+        except jax.errors.JaxRuntimeError:
+            return None  # A call that fails leaves its error in them, for every later one.
+        return spares
 
     def clear(self) -> None:
         self._kept.clear()
