@@ -112,9 +112,12 @@ def _svd_jvp(full_matrices: bool, inputs: Tensor, changes: Tensor) -> tuple[Tens
     # The phase of a complex pair of vectors is free; TensorFlow lets V's take up the change.
     phase = matrix_diag((diagonal.conj() - diagonal) / 2 * _damped_reciprocal(s))
 
+    # With fused multiply-adds, the difference of two equal squares would not be zero.
+    inverse_gaps = _damped_reciprocal((row - row.mT) * (row + row.mT))
+
     def vectors_change(basis: Tensor, within: Tensor, image: Tensor, turn: Tensor) -> Tensor:
         kept, others = basis[..., :rank], basis[..., rank:]
-        change = kept @ (2 * _hermitian_part(within * row) * _inverse_gaps(s * s) + turn)
+        change = kept @ (2 * _hermitian_part(within * row) * inverse_gaps + turn)
         if basis.shape[-2] > rank:
             change += (image - kept @ within) * _damped_reciprocal(row)
         return jnp.concatenate([change, -kept @ (conjugate_transpose(change) @ others)], -1)
@@ -201,8 +204,23 @@ def _determinant(matrix: Tensor) -> Tensor:
     return sign * jnp.exp(logarithm)
 
 
-def _determinant_change(change: Tensor, _: Tensor, matrix: Tensor) -> Tensor:
-    return jax.jvp(jnp.linalg.det, (matrix,), (change,))[1]  # it copes with singular matrices
+def _determinant_change(change: Tensor, value: Tensor, matrix: Tensor) -> Tensor:
+    """The derivative is the matrix of cofactors, which a singular matrix has too."""
+    is_regular = ((value != 0) & jnp.isfinite(value))[..., None, None]
+    identity = jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
+    regular = jnp.where(is_regular, matrix, identity)
+    usual = _determinant(regular)[..., None, None] * jnp.linalg.inv(regular)
+    adjugate = jax.lax.cond(
+        is_regular.all(), lambda: usual, lambda: jnp.where(is_regular, usual, _adjugate(matrix))
+    )
+    return (adjugate.mT * change).sum((-2, -1))
+
+
+def _adjugate(matrix: Tensor) -> Tensor:
+    s, u, v = _svd(matrix, False)
+    others = jnp.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+    phase = _determinant(u) * _determinant(v).conj()
+    return (v * (phase[..., None] * others)[..., None, :]) @ conjugate_transpose(u)
 
 
 _determinant.defjvps(_determinant_change)
