@@ -30,9 +30,10 @@ def test_a_long_region_is_compiled_in_pieces(tmp_path, monkeypatch, compiles):
     assert len(compiles) > 5
 
 
-def test_restoring_holds_each_weight_once(g, tmp_path):
+def test_a_model_holds_each_weight_once(g, tmp_path):
     value = np.ones(1 << 22, np.float32)
-    g.read(g.VarHandleOp(name="w", dtype=value.dtype, shape=value.shape), name="y")
+    weight = g.read(g.VarHandleOp(name="w", dtype=value.dtype, shape=value.shape), name="y")
+    g.Sum(g.Mul(weight, g.input()), 0, name="total")
     (tmp_path / "graph.pb").write_bytes(g.graph.to_graph_def().SerializeToString())
     write_checkpoint(tmp_path / "weights", w=value)
     load = tf2jax.load
@@ -40,6 +41,10 @@ def test_restoring_holds_each_weight_once(g, tmp_path):
     try:
         model = load(tmp_path / "graph.pb", checkpoint=tmp_path / "weights")
         assert tracemalloc.get_traced_memory()[1] < 1.5 * value.nbytes
+        assert model.run(["total"], {"x": 2}) == [2 * value.size]
+        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+        traces = tracemalloc.take_snapshot().filter_traces([arrays]).traces
+        assert sum(trace.size for trace in traces) < 1.5 * value.nbytes
     finally:
         tracemalloc.stop()
     model.run(["y"])[0][:] = 2

@@ -57,6 +57,10 @@ class _Prepared:
             self._values = program.weights.outputs
             reads = (variable_behind(node.outputs[0]) for node in program.weights.nodes)
             self.variables = list(dict.fromkeys(filter(None, reads)))
+            for value in self._values if engine.target.platform == "cpu" else ():
+                if variable := variable_behind(value):
+                    engine.settle(variable)  # It moves, so let go of the earlier memory at once.
+                    value.weight = np.asarray(variable.value)
             self._place([value.weight for value in self._values])
         self._derive = host_routine(program.weights)
         self.mutates = mutates(program.main.nodes)
