@@ -6,6 +6,8 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
+from tf2jax_kernels import onednn
+from tf2jax_kernels.ahead import is_weight
 from tf2jax_kernels.arrays import Array, is_traced
 
 
@@ -16,6 +18,9 @@ def differentiated_as(reference: Callable[..., Array], result: Array, *inputs: A
     """
     leaves, structure = jax.tree.flatten(inputs)
     traced = {at: leaf for at, leaf in enumerate(leaves) if is_traced(leaf)}
+    if onednn.is_permitted():
+        # As an operand, a weight that is only read in packed form would be kept in both.
+        traced = {at: leaf for at, leaf in traced.items() if not is_weight(leaf)}
 
     @jax.custom_jvp
     def choose(result: Array, traced: dict[int, Array]) -> Array:

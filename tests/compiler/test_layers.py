@@ -152,6 +152,12 @@ def test_other_equations_are_left_alone(g, calls, equation):
     assert calls([y], normal(3, 3, 768)) == []
 
 
+def test_packed_filters_are_not_also_placed_as_they_are(g, compiles):
+    Session(g.graph, "cpu").run([g.Relu(convolution(g, g.input()))], {"x": IMAGE})
+    [executable] = compiles
+    assert len(executable.unread) == HAS_LIBRARY
+
+
 def test_a_fault_names_its_own_node(g):
     y = g.BiasAdd(g.Conv2D(g.input(), normal(3, 3, 24, 24), **WINDOW), normal(23), name="bias")
     with pytest.raises(tf2jax.InvalidArgumentError, match="'bias'"):
