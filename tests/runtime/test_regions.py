@@ -126,11 +126,13 @@ def test_replaced_values_are_freed(g):
     assert len(jax.live_arrays()) <= before + 2
 
 
-@pytest.mark.parametrize(("period", "compiled"), [(4, 4), (30, 0)])
-def test_only_a_short_cycle_of_shapes_counts_as_steady(period, compiled):
+@pytest.mark.parametrize(
+    ("period", "seconds", "compiled"), [(4, 1e-3, 4), (30, 1e-3, 0), (30, 0.1, 30)]
+)
+def test_a_long_cycle_of_shapes_compiles_only_if_that_soon_pays(period, seconds, compiled):
     warmth, hot = Warmth(node_count=1000, free_compiles=0, is_on_cpu=True), set()
     for call in range(10 * period):
         if warmth.should_compile(call % period, call):
             hot.add(call % period)
-        warmth.record(call % period, 1e-3)
+        warmth.record(call % period, seconds)
     assert len(hot) == compiled

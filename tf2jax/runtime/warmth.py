@@ -2,8 +2,8 @@
 
 A compile costs as much as hundreds of small NumPy calls. Shapes that come from the caller usually
 recur, so the first few compile at once, as long as most calls do bear that out. Others must prove
-themselves: by returning at a short, steady interval, or by having lost as much time on NumPy as a
-compile would take.
+themselves: by returning at a steady interval, or by having lost as much time on NumPy as a compile
+would take.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 FREE_COMPILES = 8
 _SPECULATION_SECONDS = 0.5  # what free compiles may cost while shapes show no sign of recurring
 SHARE_SAVED = 0.5  # of a call's time on NumPy, once it is compiled
+_CYCLE_FORESIGHT = 16  # A long cycle is expected to go on for this many times as long again.
 _MAX_REMEMBERED = 1024
 _DISPATCH_SECONDS = 150e-6  # below this, calling compiled code is no faster
 _is_eager = contextvars.ContextVar("is_eager", default=False)
@@ -78,7 +79,8 @@ class Warmth:
         # Going by the fastest run keeps a busy machine from making every shape look hot.
         lost = history.runs and history.runs * history.fastest * SHARE_SAVED
         # A long cycle, such as a decoder's growing cache, would compile all its shapes in one go.
-        is_hot = (is_steady and gap <= FREE_COMPILES) or lost >= self._compile_seconds
+        is_due = gap <= FREE_COMPILES or _CYCLE_FORESIGHT * lost >= self._compile_seconds
+        is_hot = (is_steady and is_due) or lost >= self._compile_seconds
         if is_hot and not is_light(history.fastest):
             del self._seen[key]
             return True
