@@ -118,6 +118,7 @@ CASES = [
     Case("DeviceIndex", "listed", attrs={"device_names": ["GPU", "CPU", "TPU"]}),
     Case("DeviceIndex", "absent", attrs={"device_names": ["GPU"]}),
     Case("FakeParam", "partial", attrs={"dtype": FLOAT, "shape": shape(2, -1)}),
+    Case("CollectiveAssignGroupV2", "second_row", [i32([[0, 3], [2, 1]]), i32(1), i32(100)]),
     Case(
         "Identity",
         "locked",
