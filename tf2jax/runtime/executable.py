@@ -1,5 +1,6 @@
 """One region, compiled for one set of shapes."""
 
+import contextlib
 import operator
 import time
 import typing
@@ -50,7 +51,12 @@ class Executable:
         permit = onednn.Permit(may_activate=bool(weights)) if is_plain_cpu else None
         started = time.perf_counter()
         try:
-            with targeting(engine.target), onednn.permitting(permit), np.errstate(all="ignore"):
+            with (
+                targeting(engine.target),
+                _products_for(engine.target.platform),
+                onednn.permitting(permit),
+                np.errstate(all="ignore"),
+            ):
                 traced, self._recipes = self._trace(function, arguments, weights)
                 if self._recipes:
                     traced, _ = self._trace(function, arguments, weights)
@@ -171,6 +177,13 @@ class Executable:
             arrays = [weight.on_device for weight in held]
             self._prepared[:] = sources, held, arrays
         return arrays
+
+
+def _products_for(platform: str) -> contextlib.AbstractContextManager[Any]:
+    """A CPU's products are full float32 anyway, and asking for that can make them far slower."""
+    return (
+        jax.default_matmul_precision("default") if platform == "cpu" else contextlib.nullcontext()
+    )
 
 
 def _compute_nothing(*arguments: Any) -> list[Any]:
