@@ -91,6 +91,15 @@ def test_a_cut_archive_is_reported(kind, served, tmp_path):
         tf2jax.load(path)
 
 
+def test_a_zip_member_whose_checksum_and_length_are_wiped(served, tmp_path):
+    path = tmp_path / shutil.make_archive(tmp_path / "m", "zip", served / "9")
+    data = path.read_bytes()
+    at = data.rindex(b"PK\x01\x02", 0, data.rindex(b"saved_model.pb")) + 16
+    path.write_bytes(data[:at] + bytes(8) + data[at + 8 :])
+    with pytest.raises(tf2jax.DataLossError, match="has 0 of its"):
+        tf2jax.load(path)
+
+
 def test_a_compressed_tar_is_read_up_to_its_checksum(served, tmp_path):
     tar = (tmp_path / shutil.make_archive(tmp_path / "m", "tar", served / "9")).read_bytes()
     stored = gzip.compress(tar + bytes(1 << 18), compresslevel=0)

@@ -125,3 +125,6 @@ def _write(member: _Member, folder: str, archive: str) -> None:
     make_parent(target)
     with source, open(target, "wb") as file:
         shutil.copyfileobj(source, file)
+        # Zeros in a zip's directory are a valid checksum of no data.
+        if file.tell() != member.size:
+            raise EOFError(f"{member.name!r} has {file.tell():,} of its {member.size:,} bytes")
