@@ -21,6 +21,10 @@ def test_damage_raises_only_our_errors(tmp_path, mode, name):
     assert {is_accepted(attempt, seed) for seed in range(200)} == {True, False}
 
 
+def test_an_array_header_that_upsets_the_tokenizer(tmp_path):
+    assert not is_accepted(TARGETS["arrays"](tmp_path), 58545)
+
+
 def load(graph_def, folder):
     (folder / "graph.pb").write_bytes(graph_def.SerializeToString())
     return tf2jax.load(folder)

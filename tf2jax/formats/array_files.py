@@ -18,8 +18,8 @@ from tf2jax.formats.files import PathLike, atomic_write, os_errors
 from tf2jax.formats.tensors import as_array
 
 _LENGTHS, _DTYPE = "::lengths", "::dtype"
-# NumPy reads the header of an array as a Python literal.
-_BAD_HEADER = (LookupError, SyntaxError, TypeError, tokenize.TokenError)
+# NumPy reads the header of an array as a Python literal. The tokenizer can raise SystemError.
+_BAD_HEADER = (LookupError, SyntaxError, SystemError, TypeError, tokenize.TokenError)
 
 
 def write_npz(path: PathLike, tensors: Mapping[str, np.ndarray]) -> None:
