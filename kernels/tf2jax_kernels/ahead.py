@@ -33,6 +33,10 @@ class _Trace(NamedTuple):
     results: Mapping[Recipe, Array]
     wanted: dict[Recipe, None]
 
+    def recipe_for(self, weight: Array, step: Step) -> Recipe:
+        (source, steps), _ = self.origins[id(weight)]
+        return Recipe(source, (*steps, step))
+
 
 _trace: ContextVar[_Trace | None] = ContextVar("weights", default=None)
 
@@ -64,8 +68,7 @@ def derived(function: Callable[..., Array], array: Array, *options: Hashable) ->
     """
     result, trace = function(array, *options), _trace.get()
     if trace is not None and id(array) in trace.origins and result is not array:
-        (source, steps), _ = trace.origins[id(array)]
-        trace.origins[id(result)] = Recipe(source, (*steps, (function, options))), result
+        trace.origins[id(result)] = trace.recipe_for(array, (function, options)), result
     return result
 
 
@@ -73,8 +76,7 @@ def prepared(function: Callable[..., Array], array: Array, *options: Hashable) -
     """`function(array, *options)`, at no cost per call if `array` is a weight."""
     trace = _trace.get()
     if trace is not None and id(array) in trace.origins:
-        (source, steps), _ = trace.origins[id(array)]
-        recipe = Recipe(source, (*steps, (function, options)))
+        recipe = trace.recipe_for(array, (function, options))
         if recipe in trace.results:
             return trace.results[recipe]
         trace.wanted[recipe] = None

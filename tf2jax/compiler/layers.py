@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from tf2jax.compiler.finite_values import finite_values
-from tf2jax.compiler.program import Block, Node, Value, operands
+from tf2jax.compiler.program import Block, Node, Value, has_channels_last, operands
 from tf2jax.compiler.smooth_activations import smooth_activation
 from tf2jax.dtypes import DType
 from tf2jax.errors import Error
@@ -133,11 +133,7 @@ def _starts_layer(node: Node) -> bool:
         return False
     is_float32 = all(value.dtype is DType.float32 for value in (*node.inputs, *node.outputs))
     has_weights = node.op in _CONVOLUTIONS or node.inputs[1].fixed is not None
-    return is_float32 and has_weights and _has_channels_last(node)
-
-
-def _has_channels_last(node: Node) -> bool:
-    return str(node.attrs.get("data_format", "NHWC")).endswith("C")
+    return is_float32 and has_weights and has_channels_last(node)
 
 
 def _layer_from(
@@ -158,7 +154,7 @@ def _layer_from(
             # A scalar or a column is no residual, and would lose the rest of the layer its call.
             other = node.inputs[node.inputs[0] is value]
             is_fixed = other.fixed is not None
-            if sums == 2 or is_fixed == bool(sums) or not _has_channels_last(node):
+            if sums == 2 or is_fixed == bool(sums) or not has_channels_last(node):
                 break
             if node.op == "BiasAdd" and (sums or node.inputs[0] is not value):
                 break

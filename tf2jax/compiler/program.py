@@ -93,6 +93,10 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
         yield node
 
 
+def has_channels_last(node: Node) -> bool:
+    return str(node.attrs.get("data_format", "NHWC")).endswith("C")
+
+
 def effect_of(node: Node) -> Effect:
     return max(inner.effect for inner in walk([node])) if node.blocks else node.effect
 

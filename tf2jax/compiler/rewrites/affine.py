@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf2jax.compiler.program import Node, Value
+from tf2jax.compiler.program import Node, Value, has_channels_last
 from tf2jax.compiler.simplify import Simplifier
 from tf2jax.dtypes import DType
 
@@ -47,7 +47,7 @@ def fold_batch_norm(graph: Simplifier, node: Node) -> list[Value] | None:
     if node.attrs["is_training"] or any(map(graph.uses, node.outputs[1:])):
         return None
     layer = _layer(graph, x)
-    if layer is None or not _channels_last(node) or x.dtype is not gain.dtype:
+    if layer is None or not has_channels_last(node) or x.dtype is not gain.dtype:
         return None
     if not all(map(layer.accepts, node.inputs[1:])):
         return None
@@ -81,7 +81,7 @@ def merge_shifts(graph: Simplifier, node: Node) -> list[Value] | None:
     orders = [node.inputs] if node.op == "Sub" else [node.inputs, node.inputs[::-1]]
     for x, shift in orders:
         layer = _layer(graph, x)
-        if layer and layer.accepts(shift) and _channels_last(node):
+        if layer and layer.accepts(shift) and has_channels_last(node):
             if layer.shift is None:
                 if node.op != "Sub":
                     return None
@@ -98,7 +98,7 @@ def _layer(graph: Simplifier, value: Value) -> Layer | None:
     node = value.node
     if node is None or node.op not in _ADDS:
         return _bare_layer(graph, value)
-    if graph.uses(value) != 1 or not _channels_last(node):
+    if graph.uses(value) != 1 or not has_channels_last(node):
         return None
     for x, shift in node.inputs, reversed(node.inputs):
         if (layer := _bare_layer(graph, x)) and layer.accepts(shift):
@@ -111,14 +111,10 @@ def _bare_layer(graph: Simplifier, value: Value) -> Layer | None:
     if node is None or node.op not in _RANKS or graph.uses(value) != 1:
         return None
     # Sixteen-bit weights would lose too much in the extra rounding.
-    if value.dtype not in (DType.float32, DType.float64) or not _channels_last(node):
+    if value.dtype not in (DType.float32, DType.float64) or not has_channels_last(node):
         return None
     weights = node.inputs[1].fixed
     return Layer(node, None) if weights is not None and weights.ndim == _RANKS[node.op] else None
-
-
-def _channels_last(node: Node) -> bool:
-    return str(node.attrs.get("data_format", "NHWC")).endswith("C")
 
 
 def _scaled(graph: Simplifier, root: Node, layer: Layer, scale: Value) -> Value:
